@@ -1,0 +1,1 @@
+"""Applications built on the public hmmkit interface, and the ``hmmkit`` command."""

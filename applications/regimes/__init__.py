@@ -1,0 +1,1 @@
+"""Market regimes and volatility forecasts from price files."""

@@ -1,0 +1,1 @@
+"""Small data files, credited in README.md and loaded by ``hmmkit.datasets``."""
