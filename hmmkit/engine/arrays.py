@@ -1,0 +1,72 @@
+"""Array types and helpers that the whole library shares."""
+
+import math
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Array = NDArray[Any]
+
+_MEMORY = (
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+)
+
+
+class Lazy:
+    """An array whose rows are computed when a slice of them is asked for.
+
+    The engine reads scores a block at a time, so that it never holds all of a lazy array.
+
+    Parameters
+    ----------
+    shape : tuple of int
+    rows : callable
+        Takes a slice and returns those rows. It may be called from several threads, and more than
+        once for a row.
+    """
+
+    __slots__ = ("rows", "shape")
+
+    def __init__(self, shape: tuple[int, ...], rows: Callable[[slice], Floats]) -> None:
+        self.shape, self.rows = shape, rows
+
+    def __getitem__(self, rows: slice) -> Floats:
+        return self.rows(rows)
+
+
+class Arcs(NamedTuple):
+    """The moves of a chain, ordered by source and then by target."""
+
+    sources: Ints
+    targets: Ints
+
+
+@np.errstate(divide="ignore")
+def log(probabilities: Any) -> Floats:
+    """Take logarithms, with -inf for zero and no warning."""
+    return np.log(probabilities, dtype=float)  # type: ignore[no-any-return]
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
+    """Make an empty array, or refuse at once if it is larger than the machine's memory."""
+    size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
+    if size > _MEMORY:
+        raise MemoryError(
+            f"This needs an array of shape {tuple(map(int, shape))}, {size / 1e9:,.1f} GB, and the "
+            f"machine has {_MEMORY / 1e9:,.1f} GB. Pass less at a time."
+        )
+    return np.empty(shape, dtype)
+
+
+def add(a: Any, b: Any) -> Any:
+    """Add two numbers, arrays or nested dicts of them. None counts as zero."""
+    if a is None or b is None:
+        return b if a is None else a
+    if isinstance(a, dict):
+        return {key: add(a.get(key), b.get(key)) for key in a | b}
+    return a + b

@@ -1,0 +1,53 @@
+"""What every family of kernels takes and gives."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.engine.transitions import Transitions
+
+# Scaled arithmetic drops terms below about 1e-300. That cannot show in any result while every
+# state's predicted weight stays within these limits.
+SMALLEST, LARGEST = 1e-100, 1e10
+
+
+class Mode(Enum):
+    """How far to go after the forward recursion."""
+
+    FILTER = auto()
+    SMOOTH = auto()
+    COUNT = auto()
+    VITERBI = auto()
+
+
+class Block(NamedTuple):
+    """Sequences, none of them empty, that one thread works through in one go."""
+
+    first: Floats  # (sequences, states): log start probability plus the first log-likelihood
+    transitions: Transitions
+    loglik: Floats  # (steps, states)
+    offsets: Ints  # (sequences + 1,)
+    weights: Floats  # (sequences,), or empty for ones: what each row of posteriors sums to
+    counted: tuple[int, int]  # the range of steps whose outgoing moves are counted
+    final: Array  # the result at the last step if a later block has settled it, or else empty
+
+
+class Sweep(NamedTuple):
+    """A block's results.
+
+    The forward variable is ``rows[t]`` times the exponential of the sequence's `shifts` up to and
+    including `t`.
+    """
+
+    totals: Floats  # (sequences,): the log-likelihood, or the best path's score
+    rows: Floats  # (steps, states)
+    in_logs: bool  # whether `rows` holds logarithms
+    shifts: Floats  # (steps,)
+    states: Array = np.empty(0)  # posteriors (steps, states), or the path (steps,)
+    counts: Floats | None = None  # (1 or steps, arcs)
+
+    def log_rows(self, steps: int | slice) -> Floats:
+        """Give the logarithms of some rows."""
+        return self.rows[steps] if self.in_logs else log(self.rows[steps])

@@ -1,0 +1,221 @@
+"""Paths other than the single best: runners-up, random draws, and given ones."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, allocate
+from hmmkit.engine.inference import Offsets, Scores, log_filtered, posteriors, viterbi
+from hmmkit.engine.jit import inline, kernel
+from hmmkit.engine.schedule import pieces
+from hmmkit.engine.transitions import Transitions, prepare
+from hmmkit.engine.trellis import Trellis
+
+
+def _incoming(transitions: Transitions) -> tuple[Ints, Ints, Floats]:
+    """List the arcs by target: each target's range, and the arcs' sources and log-weights."""
+    sources, targets = transitions.arcs
+    order = np.argsort(targets, kind="stable")
+    bounds = np.searchsorted(targets[order], np.arange(transitions.n_states + 1))
+    return bounds, sources[order], transitions.log_weights.take(order, axis=1)
+
+
+def path_log_probability(
+    startprob: ArrayLike, transitions: Any, loglik: Scores, path: ArrayLike, offsets: Offsets = None
+) -> Floats:
+    """Compute the joint log-probability of the observations and a `path` of shape (n_steps,).
+
+    Returns
+    -------
+    ndarray of shape (n_sequences,)
+    """
+    trellis = Trellis(startprob, transitions, loglik, offsets)
+    chain, n, states = trellis.transitions, trellis.transitions.n_states, np.asarray(path)
+    if states.shape != (trellis.n_steps,) or ((states < 0) | (states >= n)).any():
+        raise ValueError(f"path must give one of the {n} states for each of the steps.")
+    keys = np.append(chain.arcs.sources * n + chain.arcs.targets, n * n)
+    moves = np.roll(states, 1) * n + states
+    begins = trellis.offsets[:-1]
+    scores, moved = np.zeros((2, trellis.n_steps))
+    for _, begin, end, *_ in pieces(trellis.offsets, chain):
+        steps, rows = slice(begin, end), np.arange(end - begin)
+        scores[steps] = trellis.scores(steps)[rows, states[steps]]
+        arcs = keys.searchsorted(moves[steps])
+        logs = np.pad(chain.window(steps).log_weights, [(0, 0), (0, 1)])
+        moved[steps] = np.where(
+            keys[arcs] == moves[steps], logs[rows * chain.varying, arcs], -np.inf
+        )
+    log_start = np.broadcast_to(trellis.log_start, (len(begins), n))
+    moved[begins] = log_start[np.arange(len(begins)), states[begins]]
+    return trellis.with_empty(np.add.reduceat(scores + moved, begins))
+
+
+def posterior_path(
+    startprob: ArrayLike,
+    transitions: Any,
+    loglik: Scores,
+    offsets: Offsets = None,
+    *,
+    labels: Ints | None = None,
+    n_jobs: int | None = None,
+) -> Ints:
+    """Find the possible path with the most steps expected to be right.
+
+    Parameters
+    ----------
+    labels : ndarray of shape (n_states,), optional
+        States with the same label, from 0, count as equally right.
+
+    Returns
+    -------
+    ndarray of shape (n_steps,)
+    """
+    chain = prepare(transitions)
+    gamma = posteriors(startprob, chain, loglik, offsets, n_jobs=n_jobs)
+    gains = gamma if labels is None else (gamma @ np.eye(labels.max() + 1)[labels])[:, labels]
+
+    def allowed(rows: slice) -> Any:
+        window = chain.window(rows)
+        return window.matrix((window.log_weights > -np.inf).astype(float))
+
+    moves = Lazy(chain.values.shape, allowed) if chain.varying else allowed(slice(None))
+    scores = np.where(gamma > 0, gains, -np.inf)
+    return viterbi(np.greater(startprob, 0), moves, scores, offsets, n_jobs=n_jobs)[1]
+
+
+def n_best(startprob: ArrayLike, transitions: Any, loglik: Scores, n: int) -> tuple[Floats, Ints]:
+    """Find the `n` most likely paths of one sequence, or all that are possible if fewer.
+
+    Returns
+    -------
+    log_probability : ndarray of shape (n_paths,)
+        Falling.
+    paths : ndarray of shape (n_paths, n_steps)
+    """
+    trellis = Trellis(startprob, transitions, loglik, None)
+    chain, n_steps = trellis.transitions, trellis.n_steps
+    score, path = viterbi(startprob, chain, loglik)  # Also refuses an impossible sequence.
+    n = min(n, chain.n_states ** min(n_steps, 64))
+    if n == 1:
+        return score, path[None]
+    back = allocate((n_steps, chain.n_states, n), np.int32)
+    scores = trellis.scores(slice(0, n_steps))
+    finals = _keep_best(trellis.log_start.ravel(), *_incoming(chain), scores, back).ravel()
+    ends = np.argsort(-finals, kind="stable")[: min(n, int(np.sum(finals > -np.inf)))]
+    return finals[ends], _follow(back, ends)
+
+
+@kernel
+def _keep_best(
+    log_start: Floats, bounds: Ints, sources: Ints, weights: Floats, loglik: Floats, back: Array
+) -> Floats:
+    """Keep the best paths into each state, by merging the sorted lists of its sources."""
+    n_steps, n_states, n = back.shape
+    before, now = np.full((n_states, n), -np.inf), np.full((n_states, n), -np.inf)
+    used = np.zeros(n_states, np.intp)
+    before[:, 0] = log_start + loglik[0]
+    for t in range(1, n_steps):
+        step = min(t, len(weights) - 1)
+        for state in range(n_states):
+            arcs = range(bounds[state], bounds[state + 1])
+            for arc in arcs:
+                used[sources[arc]] = 0
+            for rank in range(n):
+                best, winner = -np.inf, 0
+                for arc in arcs:
+                    score = before[sources[arc], used[sources[arc]]] + weights[step, arc]
+                    if score > best:
+                        best, winner = score, sources[arc]
+                now[state, rank] = best + loglik[t, state]
+                back[t, state, rank] = winner * n + used[winner]
+                used[winner] += 1
+        before, now = now, before
+    return before
+
+
+@kernel
+def _follow(back: Array, ends: Ints) -> Ints:
+    n_steps, _, n = back.shape
+    paths = np.empty((len(ends), n_steps), np.intp)
+    for i, entry in enumerate(ends):
+        for t in range(n_steps - 1, -1, -1):
+            paths[i, t] = entry // n
+            entry = back[t, entry // n, entry % n]
+    return paths
+
+
+def sample_posterior(
+    startprob: ArrayLike, transitions: Any, loglik: Scores, n: int, rng: np.random.Generator
+) -> Ints:
+    """Draw `n` paths of one sequence, given its observations.
+
+    Returns
+    -------
+    ndarray of shape (n, n_steps)
+    """
+    chain = prepare(transitions)
+    rows = log_filtered(startprob, chain, loglik)
+    paths = allocate((n, len(rows)), np.intp)
+    if len(rows):
+        paths[:, -1] = rng.choice(chain.n_states, n, p=np.exp(rows[-1]))
+        _draw_backward(*_incoming(chain), rows, rng, paths)
+    return paths
+
+
+@inline
+def _pick(cumulative: Floats, low: int, high: int, uniform: float) -> int:
+    """Draw a position from running sums that start at `low`."""
+    level = uniform * cumulative[high - 1]
+    while low < high - 1 and cumulative[low] <= level:
+        low += 1
+    return low
+
+
+@kernel
+def _draw_backward(
+    bounds: Ints, sources: Ints, weights: Floats, rows: Floats, rng: Any, paths: Ints
+) -> None:
+    cumulative = np.empty(len(sources))
+    ready_at = np.zeros(rows.shape[1], np.intp)  # Paths in the same state share its sums.
+    for t in range(len(rows) - 1, 0, -1):
+        step = min(t, len(weights) - 1)
+        for path in paths:
+            low, high = bounds[path[t]], bounds[path[t] + 1]
+            if ready_at[path[t]] != t:
+                ready_at[path[t]], top, running = t, -np.inf, 0.0
+                for arc in range(low, high):
+                    cumulative[arc] = rows[t - 1, sources[arc]] + weights[step, arc]
+                    top = max(top, cumulative[arc])
+                for arc in range(low, high):
+                    running += np.exp(cumulative[arc] - top)
+                    cumulative[arc] = running
+            path[t - 1] = sources[_pick(cumulative, low, high, rng.random())]
+
+
+def sample_states(startprob: ArrayLike, transitions: Any, n: int, rng: np.random.Generator) -> Ints:
+    """Draw a path of `n` steps from the chain alone.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+    """
+    chain = prepare(transitions)
+    sources, targets = chain.arcs
+    bounds = np.searchsorted(sources, np.arange(chain.n_states + 1))
+    if (np.diff(bounds) == 0).any() or (chain.varying and len(chain.weights) < n):
+        raise ValueError("Sampling needs a way out of every state at every step.")
+    cumulative = np.hstack([row.cumsum(axis=1) for row in np.hsplit(chain.weights, bounds[1:-1])])
+    path = allocate((n,), np.intp)
+    path[:1] = rng.choice(chain.n_states, p=np.asarray(startprob, dtype=float))
+    _draw_forward(bounds, targets, cumulative, rng.random(n), path)
+    return path
+
+
+@kernel
+def _draw_forward(
+    bounds: Ints, targets: Ints, cumulative: Floats, uniforms: Floats, path: Ints
+) -> None:
+    for t in range(1, len(path)):
+        sums, state = cumulative[min(t, len(cumulative) - 1)], path[t - 1]
+        path[t] = targets[_pick(sums, bounds[state], bounds[state + 1], uniforms[t])]

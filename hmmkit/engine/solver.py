@@ -1,0 +1,206 @@
+"""Running the recursions over any amount of data, in bounded memory and on all cores.
+
+A long sequence is cut into pieces. Each is first solved on its own with a margin on both sides,
+since most chains soon forget what lies beyond it. Nothing rests on that hope: neighbours must agree
+on the forward message and on the result at their cut, which by induction from both ends makes
+every piece exact. A sequence on which they disagree is redone in order, from checkpoints.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hmmkit.engine import batched, logspace, registers
+from hmmkit.engine.arrays import Array, Floats, Ints, add
+from hmmkit.engine.block import Block, Mode, Sweep
+from hmmkit.engine.schedule import MARGIN, Piece, pieces
+from hmmkit.engine.threads import for_each
+from hmmkit.engine.transitions import REGISTER_STATES
+from hmmkit.engine.trellis import Trellis
+
+_AGREEMENT = 1e-11
+_UNSETTLED: Floats = np.empty(0)
+
+
+class Part(NamedTuple):
+    """The results for a run of steps, as handed to a collector."""
+
+    steps: slice  # in the whole input
+    sweep: Sweep
+    core: slice  # the same steps in `sweep`
+    starts: Ints  # where sequences begin, counted from the first of these steps
+
+
+class _Outcome(NamedTuple):
+    """What a piece adds to the answer, and its forward messages and results at its two cuts."""
+
+    totals: Any = 0.0
+    collected: Any = None
+    entry: Any = None
+    exit: Any = None
+    first_state: Array = _UNSETTLED
+    next_state: Array = _UNSETTLED
+
+    def joined(self, new: "_Outcome") -> "_Outcome":
+        return _Outcome(self.totals + new.totals, add(self.collected, new.collected), *new[2:])
+
+    def leads_into(self, right: "_Outcome") -> bool:
+        pairs = zip(
+            self.exit.tolist() + self.next_state.tolist(),
+            right.entry.tolist() + right.first_state.tolist(),
+            strict=True,
+        )
+        return all(a == b or abs(a - b) < _AGREEMENT for a, b in pairs)
+
+
+def run_kernels(block: Block, mode: Mode, in_logs: bool = False) -> Sweep:
+    """Choose the kernels for a block; the log-space ones take whatever the others decline."""
+    transitions, sweep = block.transitions, None
+    if not (in_logs or transitions.sparse):
+        if transitions.n_states <= REGISTER_STATES:
+            sweep = registers.run(block, mode)
+        elif mode is not Mode.VITERBI:
+            sweep = batched.run(block, mode)
+    return logspace.run(block, mode) if sweep is None else sweep
+
+
+@dataclass(slots=True)
+class Solver:
+    """One pass over a trellis. `collect` runs in threads, and again for steps that are redone."""
+
+    trellis: Trellis
+    mode: Mode
+    collect: Callable[[Part], Any] | None = None
+    allow_impossible: bool = False
+    in_logs: bool = False
+
+    def run(self, n_jobs: int | None = None) -> tuple[Floats, Any]:
+        """Give each sequence's total, and the sum of what `collect` returns."""
+        plan = pieces(self.trellis.offsets, self.trellis.transitions)
+        outcome = self._whole(plan[0]) if len(plan) == 1 else self._all(plan, n_jobs)
+        return self.trellis.with_empty(outcome.totals), outcome.collected
+
+    def _all(self, plan: list[Piece], n_jobs: int | None) -> _Outcome:
+        totals, collected = np.zeros(len(self.trellis.offsets) - 1), None
+        disputed: dict[int, list[Piece]] = {}
+        so_far = _Outcome()
+
+        def attempt(piece: Piece) -> _Outcome | None:
+            if not (piece.cut_before or piece.cut_after):
+                return self._whole(piece)
+            if piece.sequences.start in disputed or piece.end - piece.begin < 4 * MARGIN:
+                return None
+            outcome = self._stretch(piece, MARGIN)
+            return outcome if outcome.totals > -np.inf else None
+
+        def accept(piece: Piece, outcome: _Outcome | None) -> None:
+            nonlocal so_far
+            if (
+                outcome is None
+                or piece.sequences.start in disputed
+                or (piece.cut_before and not so_far.leads_into(outcome))
+            ):
+                disputed[piece.sequences.start] = []
+                return
+            so_far = so_far.joined(outcome) if piece.cut_before else outcome
+            if not piece.cut_after:
+                record([piece], so_far)
+
+        def record(run: list[Piece], outcome: _Outcome) -> None:
+            nonlocal collected
+            totals[run[0].sequences] = outcome.totals
+            collected = add(collected, outcome.collected)
+
+        for_each(attempt, plan, accept, n_jobs)
+        for piece in plan:
+            disputed.get(piece.sequences.start, []).append(piece)
+        for_each(self._in_order, list(disputed.values()), record, n_jobs)
+        return _Outcome(totals, collected)
+
+    def _whole(self, piece: Piece) -> _Outcome:
+        sequences, begin, end = piece[:3]
+        offsets = self.trellis.offsets[sequences.start : sequences.stop + 1] - begin
+        steps, start = slice(begin, end), self.trellis.start(sequences)
+        sweep = self._sweep(self.mode, piece, steps, start, offsets)
+        self._refuse_impossible(sweep, begin)
+        part = Part(steps, sweep, slice(0, end - begin), offsets[:-1])
+        return _Outcome(sweep.totals, self.collect and self.collect(part))
+
+    def _in_order(self, run: list[Piece]) -> _Outcome:
+        """Solve a long sequence forward, and then backward from the checkpoints."""
+        outcome = _Outcome()
+        if self.mode is Mode.FILTER:
+            for piece in run:
+                outcome = outcome.joined(self._stretch(piece, entry=outcome.exit))
+            return outcome
+        entries = [None]
+        for piece in run[:-1]:
+            entries.append(self._stretch(piece, entry=entries[-1], scouting=True).exit)
+        for piece, entry in zip(run[::-1], entries[::-1], strict=True):
+            outcome = outcome.joined(self._stretch(piece, entry=entry, final=outcome.first_state))
+        return outcome
+
+    def _stretch(
+        self,
+        piece: Piece,
+        margin: int = 0,
+        entry: Floats | None = None,
+        final: Array = _UNSETTLED,
+        scouting: bool = False,
+    ) -> _Outcome:
+        """Solve a piece of a long sequence, from margins or else from its neighbours' messages."""
+        transitions, best = self.trellis.transitions, self.mode is Mode.VITERBI
+        mode = Mode.FILTER if scouting and not best else self.mode
+        low = piece.begin - margin * piece.cut_before
+        high = piece.end + (1 + margin * (mode is not Mode.FILTER)) * piece.cut_after
+        begin, end = piece.begin - low, piece.end - low
+        if entry is None:
+            anywhere = np.zeros(transitions.n_states)
+            entry = anywhere if piece.cut_before else self.trellis.start(piece.sequences)
+        offsets = np.array((0, high - low))
+        sweep = self._sweep(mode, piece, slice(low, high), entry, offsets, final)
+        if not margin:
+            self._refuse_impossible(sweep, low)
+        elif sweep.totals[0] == -np.inf:
+            return _Outcome(-np.inf)
+        combine = np.maximum if best else np.logaddexp
+
+        def message(step: int) -> tuple[Floats, float]:
+            """Give the scores that enter a step, and the level that was taken out of them."""
+            row = sweep.log_rows(step - 1)
+            level = combine.reduce(row)
+            if level == -np.inf or step == high - low:
+                return row, level
+            return transitions.advance(row - level, low + step, combine), level
+
+        entry, level_before = message(begin) if begin else (entry, 0.0)
+        onward, level = message(end)
+        total = sweep.shifts[begin:end].sum() + level - level_before
+        starts = offsets[: 0 if piece.cut_before else 1]
+        part = Part(slice(piece.begin, piece.end), sweep, slice(begin, end), starts)
+        collected = self.collect(part) if self.collect and not scouting else None
+        at_cuts = (sweep.states[step : step + 1].flatten() for step in (begin, end))
+        return _Outcome(total, collected, entry, onward, *at_cuts)
+
+    def _sweep(
+        self,
+        mode: Mode,
+        piece: Piece,
+        steps: slice,
+        start: Floats,
+        offsets: Ints,
+        final: Array = _UNSETTLED,
+    ) -> Sweep:
+        loglik, transitions = self.trellis.scores(steps), self.trellis.transitions.window(steps)
+        first = loglik.take(offsets[:-1], axis=0) + start
+        counted = piece.begin - steps.start, piece.end - steps.start
+        weights = self.trellis.weights[piece.sequences]
+        block = Block(first, transitions, loglik, offsets, weights, counted, final)
+        return run_kernels(block, mode, self.in_logs)
+
+    def _refuse_impossible(self, sweep: Sweep, begin: int) -> None:
+        unfinished = sweep.in_logs and not len(sweep.states)
+        if unfinished and not self.allow_impossible and sweep.totals.min() == -np.inf:
+            raise self.trellis.impossible_at(begin + int(np.argmax(sweep.shifts == -np.inf)))
