@@ -17,7 +17,9 @@ COMMON = (*CHINESE, "cp932", "cp949", "cp1250", "cp1251", "cp1252")
 
 _SAMPLE_BYTES = 200_000
 # Figures say nothing of the encoding, and in a table they drown the few words that do.
-_FIGURES = re.compile(rb'(?<![\x80-\xff])[-\d\s.,;:/"]{6,}')
+# They are cut by pairs of bytes, which keeps UTF-16 aligned.
+_FIGURES = re.compile(rb'(?<![\x80-\xff])(?:[-\d\s.,;:/"]{2}){3,}')
+_HARMLESS = bytes.maketrans(b"\x1a\x1b", b"  ")  # DOS's end of file, and terminal colours
 
 
 class _Arrivals(io.RawIOBase):
@@ -78,7 +80,7 @@ def open_text(
                 raise ValueError(f"Cannot open {name}: {error.strerror}.") from error
         data = io.BufferedReader(_Arrivals(source), _SAMPLE_BYTES)
         if encoding is None:
-            words = _FIGURES.sub(b" ", data.peek())
+            words = _FIGURES.sub(b"  ", data.peek()).translate(_HARMLESS)
             found = chardet.detect(words, include_encodings=candidates, no_match_encoding=None)
             encoding = found["encoding"]
         if encoding is None:

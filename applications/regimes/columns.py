@@ -145,7 +145,8 @@ def _refines(fine: Column, coarse: Column) -> bool:
 
 def _time(columns: list[Column], date: Column) -> Column | None:
     """Find a separate column with the time of day, as 09:30, or as 093000 if it is named so."""
-    if any(":" in cell or (cell.isdigit() and len(cell) > 8) for cell in date.cells):
+    times = read_dates(date.cells)["local"]
+    if (times > times.astype("M8[D]")).any():
         return None
     for column in columns:
         cells = [cell for cell in column.cells if cell]
@@ -160,6 +161,8 @@ def _time(columns: list[Column], date: Column) -> Column | None:
 def _named_prices(columns: list[Column]) -> list[Column]:
     """Take the best-named price of each ticker or, with no such name, each column as a ticker."""
     columns = [c for c in columns if not c.textual and not c.name.startswith("#")]
+    if len(columns) == 1 and columns[0].meaning.role != "volume":
+        return columns
     bars = sum(c.meaning.role == "range" for c in columns) > 1
     # C, LOW and T are tickers too, when they stand among tickers.
     unknown = [

@@ -42,8 +42,9 @@ def read_dates(cells: Array) -> Array:
                 stamps["local"][rows] = _days(shape, codes)
         else:
             time, offset = np.zeros(1, "m8[us]"), np.array(np.nan)
-            if clock := _CLOCK.search(shape):
-                time, offset = _time_of_day(clock, codes)
+            for clock in _CLOCK.finditer(shape):  # a time column may follow a date's 00:00
+                elapsed, offset = _time_of_day(clock, codes)
+                time = time + elapsed
                 shape = shape[: clock.start()].ljust(clock.end()) + shape[clock.end() :]
             stamps["local"][rows] = _days(shape, codes) + time[:, None]
         stamps["offset"][rows] = offset

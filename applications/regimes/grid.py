@@ -41,7 +41,7 @@ class Grid:
         self.cells = np.array([(row + [""] * width)[:width] for row in rows], dtype=object)
         shape = self.cells.shape
         self.numbers = read_numbers(self.cells.ravel()).reshape(*shape, 2)
-        self.numeric: Array = np.isfinite(self.numbers).any(axis=2)
+        self.numeric = np.asarray(np.isfinite(self.numbers).any(axis=2))
         self.dated = ~np.isnat(read_dates(self.cells.ravel())["local"]).all(axis=1).reshape(shape)
         # Prices can pass for day numbers, so the key column is a spelled-out date if there is one.
         counts = self.dated.sum(axis=0)
@@ -101,10 +101,13 @@ class Grid:
             return [""] * width, [Meaning()] * width
         names, meanings = list(self.cells[best]), senses[best]
         named = int(np.flatnonzero(filled[best])[-1]) + 1
+        while self.separator == " " and named > width and _rejoin(names, meanings):
+            named -= 1
         if self.key == 0 and named == width - 1 and meanings[0].role in ("range", *PRICE_ROLES):
             return ["", *names[:named]], [Meaning(), *meanings[:named]]  # R leaves dates unnamed
         spelled = not self.numeric[start, self.key]
-        if spelled and meanings[self.key].role not in DATE_ROLES:
+        named_elsewhere = any(meaning(c).role == "date" for c in self.cells[:start, self.key])
+        if (spelled or named_elsewhere) and meanings[self.key].role not in DATE_ROLES:
             meanings[self.key] = Meaning()  # yfinance heads its dates "Price"
         rows.remove(best)
         rows.sort(key=lambda row: (senses[row][self.key].role != "ticker", abs(row - best)))
@@ -129,3 +132,13 @@ class Grid:
         numeric = bool(self.numeric[body, at].any())
         wordy = any(re.search(r"\w", cell) and cell.lower() not in _MISSING for cell in cells)
         return Column(at, name, sense, cells, dated, numeric, wordy and not numeric)
+
+
+def _rejoin(names: list[str], meanings: list[Meaning]) -> bool:
+    """Mend one name, such as "Adj Close", that was split at its space."""
+    for at in range(len(names) - 1):
+        name = " ".join(names[at : at + 2])
+        if names[at + 1] and (sense := meaning(name)).role in PRICE_ROLES and not sense.ticker:
+            names[at : at + 2], meanings[at : at + 2] = [name], [sense]
+            return True
+    return False

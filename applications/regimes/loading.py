@@ -1,5 +1,6 @@
 """Converting the chosen columns of a table, a piece at a time, so that little text is held."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,7 +38,8 @@ def load(
     stamps: dict[int, list[Array]] = {at: [] for at in dates}
     readings: dict[int, list[Array]] = {at: [] for at in values}
     names = []
-    for chunk in table.chunks(wanted):
+    remarks: list[str] = []
+    for chunk in _first_table(table.chunks(wanted), sources[0], remarks):
         for at in dates:
             text = sum((_spell(part, chunk[part.position]) for part in parts), chunk[at])
             stamps[at].append(read_dates(text))
@@ -59,9 +61,23 @@ def load(
     for source in sources:
         local, offset = times[source.date.position]
         block = np.column_stack([numbers[column.position] for column in source.values])
-        notes = _undated(source.date, local, block[:, 0])
+        notes = remarks + _undated(source.date, local, block[:, 0])
         loaded.append(Rows(source, local, offset, tickers, block, notes))
     return loaded
+
+
+def _first_table(
+    chunks: Iterator[dict[int, Array]], source: Source, remarks: list[str]
+) -> Iterator[dict[int, Array]]:
+    """Stop at the header of a different table, such as dividends listed below the prices."""
+    date, price = source.date, source.values[0]
+    for chunk in chunks:
+        for row in np.flatnonzero(chunk[date.position] == date.name):
+            if (name := chunk[price.position][row].strip()) not in ("", price.name):
+                remarks.append(f"Left out a second table, headed {name!r}.")
+                yield {at: cells[:row] for at, cells in chunk.items()}
+                return
+        yield chunk
 
 
 def _spell(part: Column, cells: Array) -> Array:

@@ -57,7 +57,8 @@ def meaning(name: str) -> Meaning:
     splits += [(tail, head) for head, tail in splits]
     for role in ("date", "time", "volume", "adjusted", "close", "range", "price"):
         for part, rest in sorted(splits, key=lambda split: len(split[1])):
-            decoy = _role(rest) == "range" and not rest.isupper()  # "Adjusted Open", not LOW
+            # "Real Price" and "Adjusted Open" name no ticker, but "LOW Adjusted" does.
+            decoy = (role == "price" or _role(rest) == "range") and not rest.isupper()
             if _role(part) == role and len(fold(part)) > 1 and not decoy:
                 return Meaning(role, len(_COLUMNS), rest.strip(" _.,:-|'\"()"))
     return Meaning()

@@ -102,6 +102,8 @@ LAYOUTS = {
     "unit in name": ("交易日期,前收盘价(元),收盘价(元)", "{d:%Y/%m/%d},{o},{c}"),
     "swiss": ("Datum;Kurs", "{d:%d.%m.%Y};CHF {swiss}"),
     "currency": ("Date,Close/Last", '{d:%m/%d/%Y},"US${c:,.2f}"'),
+    "spaced name": ("Date Open Adj Close Volume", ISO + " {o} {c} 5"),
+    "only column": ("Date,Total Return Index", ISO + ",{c}"),
     "exponent": ("Date Close", ISO + "   {c:.8E}"),
 }
 
@@ -167,7 +169,13 @@ def test_encodings(tmp_path, encoding, names):
 
 @pytest.mark.parametrize(
     "foot",
-    ["Source: us, them, and, others", "Average,1001.5", "Date,Close", "2021-01-09"],
+    [
+        "Source: us, them, and, others",
+        "Average,1001.5",
+        "Date,Close",
+        "2021-01-09",
+        "Date,Dividend\n2020-01-15,0.2",
+    ],
 )
 def test_footers(tmp_path, foot):
     check(tmp_path, "Date,Close", ISO + ",{c}", foot)

@@ -106,6 +106,7 @@ def test_a_spread_keeps_its_zeros(file):
         ("date,time,close", "2024-01-02,20240102093000000,1", "2024-01-02,20240102130500000,2"),
         ("Date,Datetime,Close", "2024-01-02,2024-01-02 09:30,1", "2024-01-02,2024-01-02 13:05,2"),
         ("Date,Close", "2 Jan 2024 9:30 am,1", "2 Jan 2024 1:05 pm,2"),
+        ("Date,Time,Close", "2024-01-02 00:00:00,09:30,1", "2024-01-02 00:00:00,13:05,２"),
         ("20240102 093000;1", "20240102 130500;2"),
     ],
 )
@@ -199,6 +200,7 @@ def test_prices_are_read_to_the_last_bit(file):
         (["x" * 2_000_000], {}, "limit"),
         (["2024-01-02,1,2", "2024-01-03,3,4"], {}, "--column 2"),
         (["Date,Open,High,Low", "2024-01-02,1,2,1"], {}, "which column"),
+        (["Date,SP500,Real Price", "2024-01-02,1,2"], {}, "several series"),
         (["Date,Close,Close", "2024-01-02,1,2"], {}, "Several columns.*1, 2"),
         (["Date,Close", "2024-01-02,1"], {"column": "Shut"}, "no column 'Shut'.*Date, Close"),
         (["Date,Close", "2024-01-02,1"], {"decimal": ";"}, "must be"),
