@@ -102,6 +102,7 @@ LAYOUTS = {
     "unit in name": ("交易日期,前收盘价(元),收盘价(元)", "{d:%Y/%m/%d},{o},{c}"),
     "swiss": ("Datum;Kurs", "{d:%d.%m.%Y};CHF {swiss}"),
     "currency": ("Date,Close/Last", '{d:%m/%d/%Y},"US${c:,.2f}"'),
+    "yfinance resaved": ("Price,Close,High\nTicker,SPY,SPY\nDate,,", "{serial},{c},{h}"),
     "spaced name": ("Date Open Adj Close Volume", ISO + " {o} {c} 5"),
     "only column": ("Date,Total Return Index", ISO + ",{c}"),
     "exponent": ("Date Close", ISO + "   {c:.8E}"),
@@ -172,6 +173,7 @@ def test_encodings(tmp_path, encoding, names):
     [
         "Source: us, them, and, others",
         "Average,1001.5",
+        "\x1a",
         "Date,Close",
         "2021-01-09",
         "Date,Dividend\n2020-01-15,0.2",
