@@ -1,0 +1,5 @@
+"""The ``hmmkit casino`` command."""
+
+import typer
+
+app = typer.Typer()

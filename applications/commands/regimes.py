@@ -1,0 +1,5 @@
+"""The ``hmmkit regimes`` command."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The ``hmmkit segment`` command."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,128 @@
+"""Sequences in the form that a model reads."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.sequences import Sequences
+from hmmkit.tables import CellError, take, width
+
+_CHUNK_VALUES = 1 << 18
+_KEPT_VALUES = 1 << 22
+_STRETCH = 500
+
+
+def chunks(n_steps: int, n_columns: int) -> Iterator[slice]:
+    """Cover the steps with slices small enough to hold in memory."""
+    size = max(_CHUNK_VALUES // n_columns, 1024)
+    return (slice(begin, min(begin + size, n_steps)) for begin in range(0, n_steps, size))
+
+
+class Encoded:
+    """The user's rows, encoded when a slice of them is read."""
+
+    __slots__ = ("encode", "kept", "sequences")
+
+    def __init__(self, sequences: Sequences, encode: Callable[[Any], Any]) -> None:
+        self.sequences, self.encode, self.kept = sequences, encode, None
+
+    def keep(self) -> None:
+        """Encode once for many passes, unless that would take much more memory."""
+        rows = self.sequences.rows
+        objects = getattr(rows, "dtype", None) == np.dtype(object)
+        if objects or rows.shape[0] * width(rows) <= _KEPT_VALUES:
+            self.kept = self[slice(0, rows.shape[0])]
+
+    def __getitem__(self, steps: slice) -> Any:
+        if self.kept is not None:
+            return take(self.kept, steps)
+        rows, offsets = self.sequences.rows, self.sequences.offsets
+        try:
+            return self.encode(take(rows, steps))
+        except CellError as error:
+            error.row += steps.start
+            error.column = getattr(rows, "columns", range(width(rows)))[error.column]
+            if self.sequences.many:
+                error.sequence = int(offsets.searchsorted(error.row, "right")) - 1
+                error.row -= int(offsets[error.sequence])
+            raise
+
+
+@dataclass(slots=True)
+class Batch:
+    """Encoded sequences, end to end, with whatever is known of them."""
+
+    observations: Any  # gives the emission's rows for a slice of steps
+    covariates: Any  # the same for the chain, or None
+    offsets: Ints
+    labels: Ints | None = None  # (steps,), -1 where unknown
+    weights: Floats | None = None  # (sequences,)
+    whole: bool = True  # whether the sequences begin and end where the user's do
+
+    @property
+    def n_steps(self) -> int:
+        """The number of steps."""
+        return int(self.offsets[-1])
+
+    def rows(self) -> Any:
+        """Give all the emission's rows."""
+        return self.observations[0 : self.n_steps]
+
+    def keep(self) -> "Batch":
+        """Prepare for many passes."""
+        for rows in (self.observations, self.covariates):
+            if isinstance(rows, Encoded):
+                rows.keep()
+        return self
+
+    def step_weights(self, steps: slice) -> Floats:
+        """Give the weight of each step's sequence."""
+        if self.weights is None:
+            return np.ones(steps.stop - steps.start)
+        return self.weights[
+            self.offsets.searchsorted(np.arange(steps.start, steps.stop), "right") - 1
+        ]
+
+    def sample(self, size: int, *, cut: bool = True) -> "Batch":
+        """Take about `size` steps in evenly spread stretches; whole sequences unless `cut`."""
+        if self.n_steps <= size:
+            return self
+        marks = np.linspace(0, self.n_steps - 1, max(size // _STRETCH, 2)).astype(np.intp)
+        owners = self.offsets.searchsorted(marks, "right") - 1
+        lengths = np.diff(self.offsets)
+        if cut and lengths[owners].mean() > 2 * _STRETCH:
+            ends = np.minimum(marks + _STRETCH, self.offsets[owners + 1])
+            begins = np.maximum(ends - _STRETCH, self.offsets[owners])
+            return replace(self.stretches(begins, ends, owners), whole=False)
+        filled = np.flatnonzero(lengths)
+        count = min(max(size * len(filled) // self.n_steps, 2), len(filled))
+        # A stride could fall in step with a pattern in the order of the sequences.
+        owners = np.sort(np.random.default_rng(0).choice(filled, count, replace=False))
+        return self.stretches(self.offsets[owners], self.offsets[owners + 1], owners)
+
+    def stretches(self, begins: Ints, ends: Ints, owners: Ints) -> "Batch":
+        """Copy out stretches of the sequences numbered `owners`, as sequences of their own."""
+        parts = [slice(*bounds) for bounds in zip(begins.tolist(), ends.tolist(), strict=True)]
+
+        def gather(rows: Any) -> Any:
+            return None if rows is None else join([rows[part] for part in parts])
+
+        offsets = np.concatenate(([0], np.cumsum(ends - begins)))
+        weights = None if self.weights is None else self.weights[owners]
+        observations, covariates = gather(self.observations), gather(self.covariates)
+        return Batch(observations, covariates, offsets, gather(self.labels), weights, self.whole)
+
+
+def join(parts: list[Any]) -> Any:
+    """Put encoded rows end to end."""
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return (
+        sparse.vstack(parts, format="csr")
+        if sparse.issparse(parts[0])
+        else Sequences(parts).table()
+    )

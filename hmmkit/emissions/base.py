@@ -1,0 +1,125 @@
+"""The protocol that every emission follows."""
+
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from hmmkit.clustering import standardise
+from hmmkit.component import Component
+from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.saved import exported_from
+from hmmkit.tables import as_floats
+
+Statistics = dict[str, Any]
+_ROWS_PER_STATE = 5000
+
+
+@exported_from("hmmkit.emissions")
+class Emission(Component, ABC):
+    """The distribution of an observation in each state.
+
+    A plugin defines `initialize`, `log_likelihood`, `statistics` and `update`, and keeps what it
+    learns in float arrays whose names end in ``_``, with the states along the first axis. The
+    other methods are optional. `X` has the shape (n_steps, n_features), with NaN where a value is
+    missing, unless `encode` is overridden.
+    """
+
+    @abstractmethod
+    def initialize(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
+        """Set starting parameters from a sample `X` of the data, so that the states differ."""
+
+    @abstractmethod
+    def log_likelihood(self, X: Any) -> Floats:
+        """Give each row's log-density in each state, and zeros for a missing row.
+
+        Returns
+        -------
+        ndarray of shape (n_steps, n_states)
+        """
+
+    @abstractmethod
+    def statistics(self, X: Any, weights: Floats) -> Statistics:
+        """Summarise rows, given the `weights` of shape (n_steps, n_states) that each state has.
+
+        Returns
+        -------
+        dict of ndarray
+            The arrays of several chunks of rows must add up to those of all the rows.
+        """
+
+    @abstractmethod
+    def update(self, stats: Statistics) -> None:
+        """Set the parameters from the added-up `statistics`: the M-step."""
+
+    def encode(self, X: Any) -> Any:
+        """Check some of the user's rows, and convert them to what the other methods take."""
+        return as_floats(X)
+
+    def survey(self, X: Any) -> Statistics | None:
+        """Count what `encode` must know of the user's rows; the counts add up over chunks."""
+        return None
+
+    def prepare(self, found: Statistics) -> None:
+        """Take note of the added-up `survey`, such as the symbols that occur, before a fit."""
+
+    def features(self, X: Any) -> Floats:
+        """Give rows as points of shape (n_steps, any), to be clustered for starting guesses."""
+        return standardise(np.asarray(X, dtype=float).reshape(len(X), -1))
+
+    def fit_labels(self, X: Any, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
+        """Move the initialized parameters close to those of rows with known states.
+
+        `labels` has the shape (n_steps,), and is -1 where the state is unknown. EM follows.
+        """
+        sizes = np.bincount(labels + 1, minlength=n_states + 1)
+        if sizes[0] or sizes.max() > _ROWS_PER_STATE:
+            chances = _ROWS_PER_STATE / sizes[labels + 1]
+            rows = np.flatnonzero((labels >= 0) & (rng.random(len(labels)) < chances))
+            X, labels = X[rows], labels[rows]
+        # The trace of every row keeps a state without any from dividing by zero.
+        weights = np.eye(n_states) + 1e-30 + 1e-6 * (sizes[1:] == 0)
+        self.update(self.statistics(X, weights.take(labels, axis=0)))
+
+    def n_states(self) -> int | None:
+        """Give the number of states that the parameters have, if that is known."""
+        return None
+
+    def _fitted(self, attribute: str) -> Any:
+        if attribute not in vars(self):
+            name = type(self).__name__
+            raise ValueError(f"This {name} has no values yet. Build it with {name}.from_params.")
+        return getattr(self, attribute)
+
+    def as_given(self) -> Self:
+        """Give a copy whose ``*_init`` arguments hold the present parameters."""
+        twin, values = deepcopy(self), self.parameters()
+        for name in self.get_params(deep=False):
+            if name.endswith("_init") and name[:-5] in values:
+                setattr(twin, name, values[name[:-5]].copy())
+        return twin
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Any:
+        """Draw one observation for each of `states`, in the form that users pass as `X`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define sample(states, rng).")
+
+    def n_parameters(self) -> int:
+        """Count the free parameters; by default, the values in `parameters` that are not fixed."""
+        free = self.free_values().items()
+        own = sum(round(count * (1 - self.held_share(name))) for name, count in free)
+        return own + sum(child.n_parameters() for child in self.children().values())  # type: ignore[attr-defined]
+
+    def free_values(self) -> dict[str, int]:
+        """Count the free values in each of this emission's own parameters."""
+        return {name: a.size for name, a in self.parameters().items() if name + "_" in vars(self)}
+
+    def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
+        """Give the distribution of each modelled column of the user's rows `X`, by its label.
+
+        Forecasts, residuals and plots use it. Each is a frozen ``scipy.stats`` distribution whose
+        parameters have the shape (n_states,), or (n_steps, n_states) if they depend on the row;
+        or, for symbols, a DataFrame of probabilities with a row for each state.
+        """
+        raise NotImplementedError(f"{type(self).__name__} does not define marginals(X).")

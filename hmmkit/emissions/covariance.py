@@ -1,0 +1,83 @@
+"""The four forms of covariance, and the floor that keeps them away from zero.
+
+Inside, covariances are stacked: of shape (n_states, n_features, n_features), or with a last axis of
+1 for diagonals alone.
+"""
+
+import numpy as np
+
+from hmmkit.engine.arrays import Floats
+
+
+def public_shape(kind: str, n_states: int, n_features: int) -> tuple[int, ...]:
+    """Give the shape that scikit-learn's GaussianMixture uses for a covariance type."""
+    shapes = {
+        "full": (n_states, n_features, n_features),
+        "diag": (n_states, n_features),
+        "tied": (n_features, n_features),
+        "spherical": (n_states,),
+    }
+    if kind not in shapes:
+        raise ValueError(f"covariance_type must be one of {list(shapes)}, not {kind!r}.")
+    return shapes[kind]
+
+
+def stack(kind: str, covariances: Floats, n_states: int, n_features: int) -> Floats:
+    """Convert from the public shape."""
+    if kind == "tied":
+        return covariances[None].repeat(n_states, axis=0)
+    if kind == "spherical":
+        return covariances[:, None, None].repeat(n_features, axis=1)
+    return covariances.reshape(n_states, n_features, -1)
+
+
+def variances(stacked: Floats) -> Floats:
+    """Give the diagonals, of shape (n_states, n_features)."""
+    return stacked[:, :, 0] if stacked.shape[2] == 1 else stacked.diagonal(0, 1, 2)
+
+
+def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Floats:
+    """Give the most likely covariances above `floor`, in the public shape, from stacked ones."""
+    if kind == "spherical":
+        return np.maximum(scatter.mean(axis=(1, 2)), floor.min())
+    if kind == "tied":
+        scatter = np.average(scatter, axis=0, weights=counts)[None]
+    if scatter.shape[2] == 1:
+        floored = np.maximum(scatter, floor[:, None])
+    else:
+        # In units of the floor, no direction may have a variance below 1.
+        unit = np.sqrt(np.maximum(floor, 1e-11 * variances(scatter)))[:, :, None]
+        values, vectors = np.linalg.eigh(scatter / (unit * unit.mT))
+        lift = unit * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None]
+        floored = (scatter + scatter.mT) / 2 + lift @ lift.mT
+    return floored[0] if kind == "tied" else floored[:, :, 0] if kind == "diag" else floored
+
+
+def measure(X: Floats) -> tuple[Floats, Floats, Floats]:
+    """Give each column's mean, variance, and the least variance that a state may have.
+
+    The floor follows the noise between neighbouring rows, which neither outliers nor distant
+    states inflate. For rounded data it is the variance of the rounding, so that no state gains
+    by shrinking onto one repeated value.
+    """
+    found = np.empty((3, X.shape[1]))
+    for d, column in enumerate(X.T):
+        values = column[~np.isnan(column)]
+        moves = np.abs(values[1:] - values[:-1])
+        moves = moves[moves > 0]
+        if not len(moves):
+            level = values[0] if len(values) else 0.0
+            found[:, d] = level, *[1e-3 * max(level**2, 1.0)] * 2
+            continue
+        mean, variance = values.mean(), values.var()
+        noise = np.partition(moves, len(moves) // 10)[len(moves) // 10]
+        if noise < 1e-140:
+            raise ValueError(f"Column {d} varies by less than 1e-140, too little to square.")
+        spacing = np.diff(np.sort(values))
+        spacing = spacing[spacing > 0]
+        rounding = 0.0
+        if len(spacing) < 0.8 * len(values):
+            step = np.partition(spacing, len(spacing) // 4)[len(spacing) // 4]
+            rounding = min(step**2 / 12, 1e-3 * variance)
+        found[:, d] = mean, variance, max(1e-4 * min(noise**2, variance), rounding)
+    return found[0], found[1], found[2]

@@ -1,0 +1,186 @@
+"""What the normal and Student's t distributions share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hmmkit.component import derived
+from hmmkit.emissions import covariance
+from hmmkit.emissions.base import Statistics
+from hmmkit.emissions.family import EMPTY, Family
+from hmmkit.emissions.quadratic import condition, log_kernel, moments
+from hmmkit.engine.arrays import Floats, Ints, add
+
+_NO_DOFS: Floats = np.empty(0)
+
+
+class Elliptical(Family):
+    """A distribution with a mean and a covariance, whose density falls with the distance."""
+
+    covariance_type: str
+    means_: Floats
+    covariances_: Floats
+    _constant = ("_floor",)
+
+    def _log_constant(self, n_seen: Any) -> Any:
+        """Give the log-density at the mean, for an identity covariance."""
+        return -0.5 * math.log(2 * math.pi) * n_seen
+
+    def _dofs(self) -> Floats:
+        return _NO_DOFS
+
+    def _trust(self, weights: Floats, distances: Floats, n_seen: Any) -> tuple[Floats, Statistics]:
+        """Give the weights with which rows enter the moments, and any further statistics."""
+        return weights, {}
+
+    def _stacked(self) -> Floats:
+        stacked = np.asarray(self.covariances_, dtype=float)
+        return covariance.stack(self.covariance_type, stacked, *self.means_.shape)
+
+    @derived("covariances_")
+    def _whiten(self) -> tuple[Floats, Floats]:
+        """Give the inverse Cholesky factors and the logarithms of their determinants."""
+        stacked = self._stacked()
+        if stacked.shape[2] == 1:
+            whiteners = stacked**-0.5
+        else:
+            unit = np.sqrt(covariance.variances(stacked))[:, None]
+            whiteners = np.linalg.inv(np.linalg.cholesky(stacked / (unit * unit.mT))) / unit
+        return whiteners, np.log(covariance.variances(whiteners)).sum(axis=1)
+
+    def _set_defaults(self, X: Floats, n_states: int) -> None:
+        shape = covariance.public_shape(self.covariance_type, n_states, X.shape[1])
+        means, variances, self._floor = covariance.measure(X)
+        if self.covariance_type in ("full", "tied"):
+            variances = np.diag(variances)
+        self.means_ = np.tile(means, (n_states, 1))
+        self.covariances_ = np.full(shape, variances.mean() if len(shape) == 1 else variances)
+        self._origins = self.means_.copy()
+
+    def _shaped(self, name: str, values: Floats) -> Floats:
+        if name != "covariances":
+            self._origins = super()._shaped(name, values).copy()
+            return self._origins.copy()
+        n_states, n_features = self.means_.shape
+        shape = covariance.public_shape(self.covariance_type, n_states, n_features)
+        if n_features == 1 and values.size == math.prod(shape):
+            values = values.reshape(shape)
+        if values.shape != shape:
+            raise ValueError(
+                f"{self.covariance_type!r} covariances have the shape {shape}, not {values.shape}."
+            )
+        stacked = covariance.stack(self.covariance_type, values, n_states, n_features)
+        variances = covariance.variances(stacked)
+        valid = variances.min() > 0
+        if valid and stacked.shape[2] > 1:
+            scaled = stacked / np.sqrt(variances[:, None]) / np.sqrt(variances[:, :, None])
+            valid = np.allclose(scaled, scaled.mT) and np.linalg.eigvalsh(scaled).min() > 0
+        if not valid:
+            raise ValueError("covariances must be symmetric and positive definite.")
+        self._floor = np.minimum(vars(self).get("_floor", np.inf), variances.min(axis=0))
+        return values
+
+    def state_arrays(self, n_states: int) -> list[str]:
+        """Name the attributes whose first axis runs over the states."""
+        shared = ("_floor", "covariances_" if self.covariance_type == "tied" else None)
+        return [name for name in super().state_arrays(n_states) if name not in shared]
+
+    def free_values(self) -> dict[str, int]:
+        """Count the free values in each parameter."""
+        counts, n = super().free_values(), self.means_.shape[1]
+        if self.covariance_type in ("full", "tied"):
+            counts["covariances"] = counts["covariances"] * (n + 1) // (2 * n)
+        return counts
+
+    def _log_kernel(self, X: Floats, constants: Floats, dofs: Floats) -> tuple[Floats, bool]:
+        whiteners, means = self._whiten()[0], np.asarray(self.means_, dtype=float)
+        if X.shape[1:] != means.shape[1:] or whiteners.shape[:2] != means.shape:
+            raise ValueError(
+                f"Rows of shape {X.shape[1:]} do not fit means of shape {means.shape}."
+            )
+        out = np.empty((len(X), len(means)))
+        return out, log_kernel(X, means, whiteners, constants, dofs, out)
+
+    def log_likelihood(self, X: Floats) -> Floats:
+        """Give each row's log-density in each state, with its missing values integrated out."""
+        dofs, constants = self._dofs(), self._whiten()[1] + self._log_constant(X.shape[1])
+        out, has_gaps = self._log_kernel(X, constants, dofs)
+        if has_gaps:
+            gaps = np.flatnonzero(np.isnan(X).any(axis=1))
+            for part in condition(X[gaps], self.means_, self._stacked()):
+                squares = part.distances
+                if len(dofs):
+                    squares = (dofs + part.n_seen) * np.log1p(squares / dofs)
+                falls = (squares + part.log_determinants) / 2
+                out[gaps[part.rows]] = self._log_constant(part.n_seen) - falls
+        return out
+
+    def statistics(self, X: Floats, weights: Floats) -> Statistics:
+        """Give the weighted moments, with gaps filled by their conditional expectations."""
+        if weights.shape != (len(X), len(self.means_)) or X.shape[1:] != self.means_.shape[1:]:
+            raise ValueError("X and weights do not fit the numbers of features and states.")
+        if not np.isnan(X).any():
+            return self._moments(X, weights)
+        n_gaps = np.isnan(X).sum(axis=1)
+        stats = self._moments(X[n_gaps == 0], weights[n_gaps == 0])
+        partial = (n_gaps > 0) & (n_gaps < X.shape[1])
+        weights = weights[partial]
+        for part in condition(X[partial], self.means_, self._stacked()):
+            shares = weights[part.rows]
+            trusted, more = self._trust(shares, part.distances, part.n_seen)
+            values = part.filled + (self.means_ - self._origins)
+            product = "tk,tkd,tke->kde" if part.leftover.shape[3] > 1 else "tk,tkd,tkd->kd"
+            squares = np.einsum(product, trusted, values, values).reshape(stats["squares"].shape)
+            more["squares"] = squares + np.einsum("tk,tkde->kde", shares, part.leftover)
+            more["sums"] = np.einsum("tk,tkd->kd", trusted, values)
+            stats = add(stats, more | {"mass": trusted.sum(axis=0)})
+        return stats
+
+    def _moments(self, X: Floats, weights: Floats) -> Statistics:
+        full = self.covariance_type in ("full", "tied")
+        mass, sums, squares = moments(X, weights, self._origins, full)
+        return {"mass": mass, "sums": sums, "squares": squares}
+
+    def update(self, stats: Statistics) -> None:
+        """Set the means and covariances. A state without any weight keeps its own."""
+        counts = stats.get("counts", stats["mass"])
+        mass = np.maximum(stats["mass"], 1e-300)[:, None]
+        shifts = stats["sums"] / mass
+        means, spread = self._origins + shifts, stats["squares"] / mass[:, None]
+        full = spread.shape[2] > 1
+        spread -= shifts[:, :, None] * (shifts[:, None] if full else shifts[:, :, None])
+        if "counts" in stats or self._held:
+            self.means_ = np.where(counts[:, None] > EMPTY, means, self.means_)
+            self.restore_held()
+            bias = (means - self.means_)[:, :, None]
+            spread += bias * (bias.mT if full else bias)
+            spread *= (mass / np.maximum(counts, 1e-300)[:, None])[:, None]
+            means = self.means_
+        if counts.min() <= EMPTY:
+            empty = counts <= EMPTY
+            means[empty], spread[empty] = self.means_[empty], self._stacked()[empty]
+        self.means_ = means
+        kind = self.covariance_type
+        self.covariances_ = covariance.estimate(kind, spread, counts + 1e-300, self._floor)
+        # Moments about a distant origin cancel. It moves rarely, so that online sums stay valid.
+        if (far := shifts * shifts > 1e4 * covariance.variances(spread) + self._floor).any():
+            self._origins = np.where(far, means, self._origins)
+
+    def _draw_noise(self, states: Ints, rng: np.random.Generator) -> Floats:
+        stacked = self._stacked()
+        noise = rng.standard_normal((len(states), stacked.shape[1]))
+        if stacked.shape[2] == 1:
+            noise *= np.sqrt(stacked[:, :, 0]).take(states, axis=0)
+            return noise
+        for state, factor in enumerate(np.linalg.cholesky(stacked)):
+            rows = np.flatnonzero(states == state)
+            noise[rows] = noise.take(rows, axis=0) @ factor.T
+        return noise
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Floats:
+        """Draw rows of shape (n_steps, n_features)."""
+        return self.means_.take(states, axis=0) + self._draw_noise(states, rng)
+
+    def _scale(self, column: int) -> Floats:
+        return np.sqrt(covariance.variances(self._stacked())[:, column])

@@ -1,0 +1,59 @@
+"""Learning from states that are known, for which the E-step is plain counting."""
+
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+from hmmkit.batch import Batch, chunks
+from hmmkit.emissions.base import Statistics
+from hmmkit.engine.arrays import Ints, add
+from hmmkit.model import Model
+
+
+def count_moves(path: Ints, n_states: int, batch: Batch, dense: bool = True) -> Statistics:
+    """Count the first states and the moves of a path, which is -1 where unknown."""
+    weights = batch.step_weights(slice(0, batch.n_steps)) * (path >= 0)
+    starts = np.unique(batch.offsets)[:-1]
+    first = np.bincount(path[starts].clip(0), weights[starts], n_states)
+    weights[starts] = 0
+    weights, path = weights[1:] * (path[:-1] >= 0), path.clip(0)
+    moves = sparse.coo_array((weights, (path[:-1], path[1:])), shape=(n_states, n_states))
+    return {"first": first, "moves": moves.toarray() if dense else moves.tocsr()}
+
+
+class Labelled:
+    """The E-step for a batch in which every step has a label."""
+
+    def __init__(self, model: Model, batch: Batch) -> None:
+        assert batch.labels is not None
+        self.batch, self.labels = batch, batch.labels
+        startprob, transitions = model.chain.trellis(None, batch.offsets)
+        path = model.chain.expand(self.labels, batch.offsets)
+        dense = not sparse.issparse(transitions.values)
+        self.counts = count_moves(path, len(startprob), batch, dense)
+        self.moves = sparse.coo_array(self.counts["moves"])
+        self.moves.eliminate_zeros()
+
+    def __call__(self, model: Model) -> Statistics:
+        """Give the statistics, and the joint log-likelihood of the observations and labels."""
+
+        def summarise(steps: slice) -> Statistics:
+            rows, labels = self.batch.observations[steps], self.labels[steps]
+            cells, weights = (np.arange(len(labels)), labels), self.batch.step_weights(steps)
+            shares = np.zeros((len(labels), model.n_states))
+            shares[cells] = weights
+            return {
+                "log_likelihood": model.emission.log_likelihood(rows)[cells] @ weights,
+                "emission": model.emission.statistics(rows, shares),
+            }
+
+        stats: Statistics = reduce(add, map(summarise, chunks(self.batch.n_steps, model.n_states)))
+        startprob, transitions = model.chain.trellis(None, self.batch.offsets)
+        first = self.counts["first"]
+        taken = transitions.values[self.moves.coords] if self.moves.nnz else np.empty(0)
+        chances = np.concatenate((startprob[first > 0], taken))
+        if not chances.all() or stats["log_likelihood"] == -np.inf:
+            model.expect(self.batch, None)  # Raises the error that says where.
+        stats["log_likelihood"] += np.append(first[first > 0], self.moves.data) @ np.log(chances)
+        return stats | {"chain": self.counts}

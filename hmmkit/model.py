@@ -1,0 +1,148 @@
+"""A chain and an emission together: what they hand to the engine, and how they learn from it."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hmmkit import engine
+from hmmkit.batch import Batch, Encoded, chunks
+from hmmkit.chains.base import Chain
+from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.engine.arrays import Floats, Ints, add
+from hmmkit.sequences import Sequences
+from hmmkit.tables import as_floats, encode_columns, positions, take, width
+
+
+class Inputs(NamedTuple):
+    """The engine's leading arguments."""
+
+    startprob: Floats
+    transitions: engine.Transitions
+    loglik: engine.Lazy
+    offsets: Ints
+
+
+@dataclass(slots=True)
+class Model:
+    """A hidden Markov model, without the estimator's settings."""
+
+    chain: Chain
+    emission: Emission
+
+    @property
+    def n_states(self) -> int:
+        """The number of states that users see."""
+        return len(self.chain.startprob_)
+
+    def copy(self) -> "Model":
+        """Give a model that can learn without changing this one."""
+        return Model(deepcopy(self.chain), deepcopy(self.emission))
+
+    def split_columns(self, table: Any) -> tuple[list[int], list[int]]:
+        """Give the positions of the emission's columns and of the chain's."""
+        columns = self.chain.covariate_columns()
+        taken = [] if columns is None else positions(table, columns)
+        if len(set(taken)) == width(table):
+            raise ValueError("The covariates take every column of X, and leave none to model.")
+        return [column for column in range(width(table)) if column not in taken], taken
+
+    def _on_own_columns(self, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        if self.chain.covariate_columns() is None:
+            return method
+        return lambda rows: encode_columns(method, rows, self.split_columns(rows)[0])
+
+    def survey(self, sequences: Sequences) -> Statistics | None:
+        """Add up the emission's survey of the user's rows."""
+        if type(self.emission).survey is Emission.survey:
+            return None
+        rows, survey = sequences.rows, self._on_own_columns(self.emission.survey)
+        parts = chunks(sequences.n_steps, width(rows))
+        return reduce(add, (survey(take(rows, steps)) for steps in parts), None)
+
+    def read(self, sequences: Sequences) -> Batch:
+        """Give the user's sequences to the emission and the chain to encode."""
+        observations = Encoded(sequences, self._on_own_columns(self.emission.encode))
+        covariates = None
+        if self.chain.covariate_columns() is not None:
+            taken = self.split_columns(sequences.rows)[1]
+            covariates = Encoded(sequences, lambda rows: encode_columns(as_floats, rows, taken))
+        return Batch(observations, covariates, sequences.offsets)
+
+    def inputs(self, batch: Batch, *, ended: bool = True) -> Inputs:
+        """Give the engine's arguments. The last states are constrained only if `ended`."""
+        chain, offsets = self.chain, batch.offsets
+        last = chain.last_ if ended and batch.whole else None
+
+        def loglik(steps: slice) -> Floats:
+            scores = self.emission.log_likelihood(batch.observations[steps])
+            if batch.labels is not None:
+                known = batch.labels[steps, None]
+                scores = np.where(
+                    (known < 0) | (known == np.arange(self.n_states)), scores, -np.inf
+                )
+            if last is not None:
+                ends = offsets[slice(*offsets.searchsorted((steps.start, steps.stop), "right"))]
+                scores = scores.copy()
+                scores[np.ix_(ends - 1 - steps.start, ~last)] = -np.inf
+            return scores if chain.labels_ is None else scores.take(chain.labels_, axis=1)
+
+        startprob, transitions = chain.trellis(batch.covariates, offsets)
+        shape = batch.n_steps, transitions.n_states
+        return Inputs(startprob, transitions, engine.Lazy(shape, loglik), offsets)
+
+    def expect(self, batch: Batch, n_jobs: int | None) -> Statistics:
+        """Run the E-step. The results of several batches add up."""
+
+        def collect(steps: slice, posteriors: Floats, moves: Floats) -> Statistics:
+            shares = self.chain.collapse(posteriors)
+            stats = {"emission": self.emission.statistics(batch.observations[steps], shares)}
+            if batch.covariates is not None:
+                starts = np.unique(batch.offsets)
+                starts = (
+                    starts[slice(*starts.searchsorted((steps.start, steps.stop)))] - steps.start
+                )
+                covariates = batch.covariates[steps.start : steps.start + 1 + len(moves)]
+                stats["chain"] = self.chain.statistics(covariates, posteriors, moves, starts)
+            return stats
+
+        totals, first, moves, stats = engine.expected_counts(
+            *self.inputs(batch), weights=batch.weights, collect=collect, n_jobs=n_jobs
+        )
+        stats["chain"] = stats.get("chain", {}) | {"first": first, "moves": moves}
+        stats["log_likelihood"] = totals.sum() if batch.weights is None else totals @ batch.weights
+        return stats  # type: ignore[no-any-return]
+
+    def update(self, stats: Statistics) -> None:
+        """Run the M-step."""
+        for name, part in (("chain", self.chain), ("emission", self.emission)):
+            part.update(stats[name])
+            part.restore_held()
+
+    def objective(self, stats: Statistics) -> float:
+        """Give what EM maximises: the log-likelihood plus the log-prior."""
+        return float(stats["log_likelihood"]) + self.chain.log_prior() + self.emission.log_prior()
+
+    def occupancy(self, stats: Statistics) -> Floats:
+        """Give the expected number of steps in each state."""
+        return self.chain.collapse(stats["chain"]["first"] + stats["chain"]["moves"].sum(axis=0))
+
+    def posteriors(self, batch: Batch, n_jobs: int | None = None) -> Floats:
+        """Give each state's probability at each step, of shape (n_steps, n_states)."""
+        return self.chain.collapse(engine.posteriors(*self.inputs(batch), n_jobs=n_jobs))
+
+    def states(self, path: Ints) -> Ints:
+        """Turn a path of the engine's states into the model's."""
+        return path if self.chain.labels_ is None else self.chain.labels_.take(path)
+
+    def reordered(self, order: Ints, batch: Batch) -> "Model | None":
+        """Give a copy with the states renumbered, or None if the emission gets that wrong."""
+        twin = self.copy()
+        twin.chain.reorder(order)
+        twin.emission.reorder(order)
+        rows = batch.observations[0 : min(batch.n_steps, 200)]
+        expected = self.emission.log_likelihood(rows)[:, order]
+        return twin if np.allclose(twin.emission.log_likelihood(rows), expected) else None

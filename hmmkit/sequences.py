@@ -1,0 +1,254 @@
+"""Telling one sequence from many, pooling their rows, and shaping results to match.
+
+The container decides. An array, Series, DataFrame or flat list is one sequence. A list of those, a
+1-D object array or Series of those, or a 3-D array is many.
+"""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hmmkit.engine.arrays import Array, Ints
+from hmmkit.tables import take, width
+
+_CONTAINERS = np.ndarray, list, pd.Series, pd.DataFrame, sparse.sparray, sparse.spmatrix
+_PANDAS = pd.Series, pd.DataFrame
+_NUMBERS = int, float, np.number, np.bool_
+_LARGEST_COPY = 1 << 22  # Values; more than this are pooled a block at a time.
+
+
+def object_array(items: Sequence[Any]) -> Array:
+    """Make a 1-D array of the items, even if they are equally long."""
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def as_array(values: Sequence[Any]) -> Array:
+    """Make a 1-D array that keeps each value as it is; NumPy would turn a mix into strings."""
+    kinds = set(map(type, values))
+    alike = len(kinds) == 1 or bool not in kinds
+    numbers = alike and all(issubclass(kind, _NUMBERS) for kind in kinds)
+    return np.array(values) if numbers else object_array(values)
+
+
+def _table(sequence: Any) -> Any:
+    """Give one sequence as an array, a DataFrame or a CSR matrix."""
+    if isinstance(sequence, np.ndarray | pd.DataFrame):
+        return np.asarray(sequence) if isinstance(sequence, np.matrix) else sequence
+    if sparse.issparse(sequence):
+        return sequence.tocsr()
+    if not isinstance(sequence, list | tuple | range):
+        return np.asarray(sequence)
+    if len(sequence) and isinstance(sequence[0], list | np.ndarray):
+        if len(set(map(len, sequence))) > 1:
+            raise ValueError("The rows of a sequence must all have the same number of features.")
+        return as_array(list(chain.from_iterable(sequence))).reshape(len(sequence), -1)
+    return as_array(sequence)
+
+
+def _concatenate(parts: list[Any]) -> Any:
+    if sparse.issparse(parts[0]):
+        return sparse.vstack(parts, format="csr")
+    arrays = [part.to_numpy() if isinstance(part, pd.DataFrame) else part for part in parts]
+    if len({array.ndim for array in arrays}) > 1:
+        arrays = [array.reshape(len(array), -1) for array in arrays]
+    kinds = {array.dtype.kind for array in arrays}
+    mixed = len(kinds) > 1 and not kinds <= set("fiub")
+    rows = np.concatenate(arrays, dtype=object if mixed else None)
+    if isinstance(parts[0], pd.DataFrame):
+        return pd.DataFrame(rows, columns=parts[0].columns, copy=False).infer_objects()
+    return rows
+
+
+class _Stack:
+    """Sequences end to end, joined only for the rows that are asked for."""
+
+    def __init__(self, parts: list[Any]) -> None:
+        self.parts = parts
+        self.offsets = np.cumsum([0] + [part.shape[0] for part in parts])
+        self.shape = int(self.offsets[-1]), width(parts[0])
+        if isinstance(parts[0], pd.DataFrame):
+            self.columns = parts[0].columns
+
+    def __getitem__(self, rows: slice) -> Any:
+        begin, end, _ = rows.indices(self.shape[0])
+        first = int(self.offsets.searchsorted(begin, "right")) - 1
+        stop = max(int(self.offsets.searchsorted(end)), first + 1)
+        parts = self.parts[first:stop]
+        parts[-1] = take(parts[-1], slice(end - self.offsets[stop - 1]))
+        parts[0] = take(parts[0], slice(begin - self.offsets[first], None))
+        return parts[0] if len(parts) == 1 else _concatenate(parts)
+
+
+def _holds_sequences(X: Any) -> bool:
+    if isinstance(X, np.ndarray | pd.Series):
+        if X.ndim != 1 or X.dtype != object or not len(X):
+            return X.ndim == 3
+        return isinstance(X.iloc[0] if isinstance(X, pd.Series) else X[0], _CONTAINERS)
+    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], _CONTAINERS)
+
+
+def _is_ambiguous(X: Any) -> bool:
+    return (
+        isinstance(X, list | tuple)
+        and all(isinstance(part, list) and len(part) == len(X[0]) for part in X)
+        and any(isinstance(value, float) and value == value for value in chain.from_iterable(X))
+        and all(isinstance(value, _NUMBERS) or value is None for value in chain.from_iterable(X))
+    )
+
+
+class Sequences:
+    """One sequence or many, as pooled rows and the offsets between them."""
+
+    def __init__(self, X: Any, name: str = "X", *, check: bool = True) -> None:
+        if isinstance(X, str | bytes):
+            raise ValueError(f"{name} is a string, which is one symbol. Pass list({name}).")
+        if not isinstance(X, (*_CONTAINERS, tuple, range)):
+            X = np.asarray(X)
+        self._given, self.many = X, _holds_sequences(X)
+        self.rows: Any
+        self.offsets: Ints
+        if not self.many:
+            self.rows = _table(X)
+            if self.rows.ndim not in (1, 2):
+                raise ValueError(
+                    f"{name} must be an array of shape (n_steps, n_features) or a list of those, "
+                    f"but it has {self.rows.ndim} dimensions."
+                )
+            self.offsets = np.array((0, self.rows.shape[0]))
+        elif isinstance(X, np.ndarray) and X.ndim == 3:
+            self.rows = X.reshape(X.shape[0] * X.shape[1], X.shape[2])
+            self.offsets = np.arange(len(X) + 1) * X.shape[1]
+        elif check and _is_ambiguous(X):
+            raise ValueError(
+                f"{name} is a list of equally long lists of floats, which is ambiguous. Pass "
+                f"np.array({name}) for one sequence of rows, or [np.array(s) for s in {name}] for "
+                "many sequences."
+            )
+        else:
+            self._pool(list(X), name)
+        self.n_steps: int = self.rows.shape[0]
+        if check and not self.n_steps:
+            raise ValueError(f"{name} is empty: it has 0 samples, and at least 1 is needed.")
+        if check and not width(self.rows):
+            raise ValueError(
+                f"{name} has 0 feature(s) (shape={self.rows.shape}) while a minimum of 1 is "
+                "required."
+            )
+
+    def _pool(self, parts: list[Any], name: str) -> None:
+        kinds = set(map(type, parts))
+        if not all(issubclass(kind, _CONTAINERS) for kind in kinds):
+            raise ValueError(f"{name} mixes sequences with single values.")
+        if kinds == {list} and not _holds_sequences(next(filter(None, parts), [])):
+            self.offsets = np.cumsum([0, *map(len, parts)])
+            self.rows = as_array(list(chain.from_iterable(parts)))
+            return
+        if kinds != {np.ndarray}:
+            parts = [_table(part) for part in parts]
+        shapes = [part.shape or (0, 0, 0) for part in parts]
+        self.offsets = np.cumsum([0] + [shape[0] for shape in shapes])
+        row_shapes = {shape[1:] or (1,) for shape in shapes if shape[0]}
+        if len(row_shapes) > 1 or any(len(shape) > 1 for shape in row_shapes):
+            raise ValueError(
+                f"Each sequence in {name} must have the shape (n_steps, n_features), with the same "
+                f"number of features, but their rows have the shapes {sorted(row_shapes)}."
+            )
+        parts = [part for part, shape in zip(parts, shapes, strict=True) if shape[0]] or parts[:1]
+        frames = [part.columns for part in parts if isinstance(part, pd.DataFrame)]
+        if not all(columns.equals(frames[0]) for columns in frames):
+            raise ValueError(f"The sequences in {name} must have the same columns, in one order.")
+        large = self.offsets[-1] * width(parts[0]) > _LARGEST_COPY
+        self.rows = _Stack(parts) if large else _concatenate(parts)
+
+    @property
+    def columns(self) -> Array | None:
+        """The column names, if all are strings."""
+        names = getattr(self.rows, "columns", None)
+        if names is None or not all(isinstance(name, str) for name in names):
+            return None
+        return np.asarray(names, dtype=object)
+
+    def table(self) -> Any:
+        """Give all rows as one array, DataFrame or sparse matrix."""
+        return self.rows[:] if isinstance(self.rows, _Stack) else self.rows
+
+    def head(self) -> "Sequences":
+        """Give the first row alone, which shows the columns."""
+        return Sequences(take(self.rows, slice(0, 1)))
+
+    def index(self) -> pd.Index:
+        """Give each step's label in its pandas index, or else its position in its sequence."""
+        parts = list(self._given) if self.many else [self._given]
+        if all(isinstance(part, _PANDAS) for part in parts):
+            return parts[0].index.append([part.index for part in parts[1:]])
+        return pd.Index(np.arange(self.n_steps) - self.offsets[:-1].repeat(np.diff(self.offsets)))
+
+    def check_length(self, y: Any) -> None:
+        """Refuse a `y` of another length than `X`: it is most likely a list of lengths."""
+        expected = len(self.offsets) - 1 if self.many else self.n_steps
+        if (
+            y is not None
+            and (found := len(y if hasattr(y, "__len__") else np.asarray(y))) != expected
+        ):
+            raise ValueError(
+                f"X has {expected} {'sequences' if self.many else 'steps'} but y has {found} "
+                "entries. To give the lengths of sequences, pass hmmkit.split(X, lengths) as X."
+            )
+
+    def aligned(self, y: Any, name: str = "y") -> Array:
+        """Pool one label for each step."""
+        self.check_length(y)
+        labels = Sequences(y, name, check=False)
+        if not np.array_equal(labels.offsets, self.offsets) or width(labels.rows) != 1:
+            raise ValueError(f"{name} must hold one label for each step of each sequence in X.")
+        return np.asarray(labels.table()).ravel()
+
+    def per_step(self, values: Any, labels: Any = None) -> Any:
+        """Shape pooled results as the input was; `labels` names a Series, or a frame's columns."""
+        if not self.many:
+            return _like(self._given, values, labels)
+        bounds = pairwise(self.offsets.tolist())
+        parts = [values[begin:end] for begin, end in bounds]
+        if any(issubclass(kind, _PANDAS) for kind in set(map(type, self._given))):
+            parts = [_like(*pair, labels) for pair in zip(self._given, parts, strict=True)]
+        return self.per_sequence(object_array(parts))
+
+    def per_sequence(self, values: Array) -> Any:
+        """Shape one result for each sequence as the input was."""
+        return _like(self._given, values) if self.many else values.item()
+
+
+def _like(given: Any, values: Any, labels: Any = None) -> Any:
+    if not isinstance(given, _PANDAS) or sparse.issparse(values):
+        return values
+    if isinstance(values, pd.DataFrame):
+        return values.set_axis(given.index)
+    if values.ndim == 1:
+        return pd.Series(values, given.index, name=labels, copy=False)
+    return pd.DataFrame(values, given.index, labels, copy=False)
+
+
+def split(X: Any, lengths: Any) -> Array:
+    """Cut rows that lie end to end into sequences.
+
+    Parameters
+    ----------
+    X : array, Series, DataFrame or list of length n_steps
+    lengths : array of int of shape (n_sequences,)
+
+    Returns
+    -------
+    ndarray of object of shape (n_sequences,)
+        Slices of `X`, which every estimator takes as many sequences.
+    """
+    rows, lengths = X if isinstance(X, _PANDAS) else _table(X), np.asarray(lengths)
+    if lengths.ndim != 1 or lengths.dtype.kind not in "iu" or (lengths < 0).any():
+        raise ValueError("lengths must be a list of whole numbers, none negative.")
+    if lengths.sum() != rows.shape[0]:
+        raise ValueError(f"lengths add up to {lengths.sum()}, but X has {rows.shape[0]} rows.")
+    rows = rows.iloc if isinstance(rows, _PANDAS) else rows
+    return object_array([rows[a:b] for a, b in pairwise([0, *lengths.cumsum().tolist()])])

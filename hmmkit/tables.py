@@ -1,0 +1,113 @@
+"""Rows and columns of arrays, DataFrames and sparse matrices, handled alike."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from hmmkit.engine.arrays import Floats
+
+_LARGEST = 1e150  # Squares must not overflow.
+
+
+class CellError(ValueError):
+    """A value that an emission cannot take. Callers correct its place as it passes up."""
+
+    def __init__(self, problem: str, row: int, column: Any) -> None:
+        super().__init__(problem, row, column)
+        self.problem, self.row, self.column = problem, row, column
+        self.sequence: int | None = None
+
+    def __str__(self) -> str:
+        sequence = "" if self.sequence is None else f"sequence {self.sequence}, "
+        return f"{self.problem}, at {sequence}row {self.row}, column {self.column!r}."
+
+
+def refuse(X: Floats, bad: Any, rule: str) -> None:
+    """Raise a `CellError` for the first cell of `X` at which `bad` is true."""
+    if bad.any():
+        row, column = np.unravel_index(np.argmax(bad), X.shape)
+        raise CellError(f"{rule}, but X has {X[row, column]:g}", int(row), int(column))
+
+
+def take(table: Any, rows: Any) -> Any:
+    """Take rows by position."""
+    return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
+
+
+def width(table: Any) -> int:
+    """Count the columns."""
+    return int(table.shape[1]) if len(table.shape) > 1 else 1
+
+
+def positions(table: Any, columns: Any) -> list[int]:
+    """Find columns given by name, position or slice, alone or in a list."""
+    n = width(table)
+    names = list(getattr(table, "columns", ()))
+    if isinstance(columns, slice):
+        by_name = isinstance(columns.start, str) or isinstance(columns.stop, str)
+        ends = columns.start, columns.stop
+        return list(range(n)[pd.Index(names).slice_indexer(*ends) if by_name else columns])
+    found = []
+    for column in [columns] if np.isscalar(columns) else columns:
+        if isinstance(column, str) and column in names:
+            found.append(names.index(column))
+        elif isinstance(column, int | np.integer) and -n <= column < n:
+            found.append(int(column) % n)
+        else:
+            has = f"the columns {names}" if names else f"{n} unnamed columns"
+            raise ValueError(f"X has no column {column!r}: it has {has}.")
+    return found
+
+
+def select(table: Any, columns: list[int]) -> Any:
+    """Take columns by position."""
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:, columns]
+    return (table[:, None] if table.ndim == 1 else table)[:, columns]
+
+
+def encode_columns(encode: Any, table: Any, columns: list[int]) -> Any:
+    """Apply `encode` to some columns, so that its errors name the right one of `table`."""
+    try:
+        return encode(select(table, columns))
+    except CellError as error:
+        error.column = columns[error.column]
+        raise
+
+
+def as_floats(table: Any) -> Floats:
+    """Convert to a C-ordered array of shape (n_steps, n_features), with NaN where missing."""
+    if type(table) is not np.ndarray:
+        if issparse(table):
+            raise TypeError("This emission does not take sparse input. Use X.toarray().")
+        table = np.asarray(table)
+    if table.dtype.kind not in "fiub":
+        table = _parse(table)
+    X: Floats = np.ascontiguousarray(table, dtype=float)
+    if X.ndim == 1:
+        X = X[:, None]
+    if np.fmax.reduce(np.abs(X), axis=None, initial=0.0) > _LARGEST:
+        refuse(X, np.abs(X) > _LARGEST, "Values cannot be infinite (infinity) or beyond 1e150")
+    return X
+
+
+def _parse(table: Any) -> Floats:
+    if table.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if table.dtype.kind in "mM":
+        raise ValueError("X holds dates or times. Put them in the index, or convert them.")
+    if table.ndim == 1 and len(table) and isinstance(table[0], tuple):
+        table = np.array(table.tolist(), dtype=object)
+    cells = np.where(pd.isna(table), np.nan, table.astype(object)).reshape(len(table), -1)
+    try:
+        return cells.astype(float)
+    except (TypeError, ValueError):
+        for (row, column), cell in np.ndenumerate(cells):
+            try:
+                float(cell)
+            except (TypeError, ValueError):
+                if not isinstance(cell, dict):
+                    raise CellError(f"Expected a number, but X has {cell!r}", row, column) from None
+        raise
