@@ -1,0 +1,76 @@
+"""An analysis as CSV and as JSON."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from hmmkit.files import atomic_path
+
+from .analysis import Analysis
+from .series import spell
+
+
+def write_labels(analyses: Sequence[Analysis], path: str | os.PathLike[str]) -> None:
+    """Write a row for each date and ticker: the price, the label and the probabilities."""
+    tables = [_labels(analysis) for analysis in analyses]
+    # With a number of regimes chosen for each ticker, their columns differ.
+    columns = list(dict.fromkeys(name for table in tables for name in table))
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        for table in tables:
+            table.reindex(columns=columns).to_csv(file, header=table is tables[0])
+
+
+def _labels(analysis: Analysis) -> pd.DataFrame:
+    labels, ticker = analysis.labels, analysis.table.attrs.get("ticker")
+    columns = (
+        {} if ticker is None else {"ticker": pd.Series(_inert(ticker), labels.index, "category")}
+    )
+    columns |= {"price": analysis.prices.iloc[-len(labels) :], "regime": labels}
+    columns |= {f"p_{name}": chances.round(6) for name, chances in analysis.probabilities.items()}
+    columns["in_sample"] = analysis.in_sample
+    if analysis.hindsight:
+        columns["hindsight_regime"] = analysis.hindsight_labels
+    return pd.DataFrame(columns, copy=False).rename_axis("date")
+
+
+def _inert(text: str) -> str:
+    """Keep a spreadsheet from running a cell as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def to_json(analyses: Sequence[Analysis], many: bool) -> str:
+    """Give one object, or a list of them if `many`."""
+    objects = [_as_dict(analysis) for analysis in analyses]
+    return json.dumps(objects if many else objects[0], indent=2, allow_nan=False, default=spell)
+
+
+def _as_dict(analysis: Analysis) -> dict[str, Any]:
+    prices = analysis.prices
+    return {
+        "ticker": analysis.table.attrs.get("ticker"),
+        "column": prices.name,
+        "features": list(analysis.table.columns[1:]),
+        "n_prices": len(prices),
+        "first_date": prices.index[0],
+        "last_date": prices.index[-1],
+        "last_price": prices.iloc[-1],
+        "periods_per_year": analysis.models.detector.returns_.periods_per_year_,
+        "differences": analysis.differences,
+        "in_sample": bool(analysis.in_sample.any()),
+        "walk_forward": analysis.walk is not None,
+        "current": analysis.current,
+        "regimes": _records(analysis.regimes),
+        "transitions": analysis.transitions.to_dict("index"),
+        "level": analysis.level,
+        "forecast": _records(analysis.forecast),
+        "anomalies": _records(analysis.anomalies.rename_axis("date")),
+        "notes": [analysis.basis, *analysis.notes],
+    }
+
+
+def _records(table: pd.DataFrame) -> Any:
+    table = table.reset_index().astype(object)
+    return table.where(table.notna(), None).to_dict("records")
