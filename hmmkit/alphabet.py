@@ -76,7 +76,7 @@ class Alphabet(Saved):
         return table
 
     def encode(self, values: Array) -> Ints:
-        """Number a 1-D array of symbols, with -1 for a missing or unknown one."""
+        """Give the numbers of a 1-D array of symbols, with -1 for a missing or unknown one."""
         if values.dtype.kind in "iu" and (table := self._table) is not None:
             codes = values.astype(np.intp, copy=False)
             unsigned = codes.view(np.uintp)  # Negative values become large.

@@ -5,12 +5,12 @@ import numpy as np
 from hmmkit.engine.arrays import Floats, Ints
 
 
-def standardise(X: Floats) -> Floats:
+def standardise(X: Floats, clip: bool = True) -> Floats:
     """Scale columns alike, with the mean where missing and with far outliers pulled in."""
     gaps = np.isnan(X)
     seen = np.maximum(len(X) - gaps.sum(axis=0), 1)
     columns = np.where(gaps, np.nansum(X, axis=0) / seen, X).T.copy()
-    tail = len(X) // 400
+    tail = len(X) // 400 if clip else 0
     ends = np.partition(columns, (tail, len(X) - 1 - tail), axis=1)[:, (tail, -1 - tail)]
     varied = ends[:, 0] < ends[:, 1]
     columns[varied] = columns[varied].clip(ends[varied, :1], ends[varied, 1:])

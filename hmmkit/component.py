@@ -1,11 +1,13 @@
 """What emissions and chains have in common: learned arrays that can be copied and held fixed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
+from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 
 from hmmkit.engine.arrays import Array, Floats, Ints
@@ -14,6 +16,7 @@ from hmmkit.saved import Saved
 # The pseudo-count that keeps a possible event from a probability of zero.
 TINY = 1e-9
 
+Axes = dict[str, list[Any]]
 Value = TypeVar("Value")
 
 
@@ -43,6 +46,13 @@ def derived(*names: str) -> Callable[[Callable[[Any], Value]], Callable[[Any], V
         return method
 
     return decorate
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """Refuse anything but a whole number of at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
 
 
 def check_probabilities(name: str, values: Any, ndim: int) -> Floats:
@@ -109,6 +119,16 @@ class Component(Saved, BaseEstimator):
             if _is_floats(value) and value.shape[:1] == (n_states,) and not name.endswith("_init")
         ]
 
+    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+        """Label each axis of each parameter, for a summary; `states` stands for their own axis."""
+        by_state = self.state_arrays(len(states))
+        found: Axes = {}
+        for name, array in self.parameters().items():
+            found[name] = [columns if n == len(columns) else range(n) for n in array.shape]
+            if name + "_" in by_state:
+                found[name][0] = states
+        return found
+
     def reorder(self, order: Ints) -> None:
         """Renumber the states, so that state ``order[i]`` becomes state `i`."""
         for name in self.state_arrays(len(order)):
@@ -140,6 +160,13 @@ class Component(Saved, BaseEstimator):
         for child in self.children().values():
             child.restore_held()
 
+    def _unless_held(self, name: str, values: Floats) -> Floats:
+        """Give new values for a parameter, with the fixed ones put back."""
+        if held := (self._held or {}).get(name + "_"):
+            values = values.copy()
+            values[held[0]] = held[1]
+        return values
+
     def held_share(self, name: str) -> float:
         """Give the share of a parameter's values that are fixed."""
         held = (self._held or {}).get(name + "_")
@@ -148,7 +175,7 @@ class Component(Saved, BaseEstimator):
     def release(self) -> None:
         """Free all fixed parameters."""
         for part in self.walk():
-            vars(part).pop("_held", None)
+            part.__dict__.pop("_held", None)
 
     def walk(self) -> Iterator["Component"]:
         """Yield this component and all those inside it."""
@@ -169,7 +196,9 @@ class Component(Saved, BaseEstimator):
         twin = object.__new__(type(self))
         for name, value in vars(self).items():
             if isinstance(value, str | int | float | None) or name in self._constant:
-                vars(twin)[name] = value
+                twin.__dict__[name] = value
             else:
-                vars(twin)[name] = value.copy("K") if _is_floats(value) else deepcopy(value, memo)
+                twin.__dict__[name] = (
+                    value.copy("K") if _is_floats(value) else deepcopy(value, memo)
+                )
         return twin

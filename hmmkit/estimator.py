@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from hmmkit import engine
 from hmmkit.alphabet import Alphabet
 from hmmkit.chains.base import Chain, state_mask
 from hmmkit.chains.markov import Markov
+from hmmkit.component import check_count
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.learning.em import Climb
@@ -21,13 +21,6 @@ from hmmkit.model import Inputs, Model
 from hmmkit.saved import Saved
 from hmmkit.sequences import Sequences
 from hmmkit.tables import width
-
-
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    """Refuse anything but a whole number of at least `least`."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -65,16 +58,20 @@ class Fitted(Saved, BaseEstimator):
             params["chain"] = Markov()
         return super().set_params(**params)
 
-    @property
-    def _model(self) -> Model:
+    def _check_fitted(self) -> None:
         if "chain_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    @property
+    def _model(self) -> Model:
+        self._check_fitted()
         return Model(self.chain_, self.emission_)
 
     @property
     def states_(self) -> Array:
         """The states' names, of shape (n_states,)."""
-        return self._model and self._states.symbols
+        self._check_fitted()
+        return self._states.symbols
 
     @property
     def startprob_(self) -> Floats:
@@ -101,7 +98,7 @@ class Fitted(Saved, BaseEstimator):
 
     def _read(self, X: Any, y: Any = None) -> Sequences:
         """Pool the input of a fitted model, and check its columns."""
-        self._model  # noqa: B018
+        self._check_fitted()
         sequences = Sequences(X)
         if y is not None:
             sequences.check_length(y)
@@ -176,7 +173,7 @@ class Fitted(Saved, BaseEstimator):
     def _keep(self, model: Model, states: Alphabet, sequences: Sequences | None) -> None:
         self.chain_, self.emission_, self._states = model.chain, model.emission, states
         for name in ("n_features_in_", "feature_names_in_", "_online"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if sequences is not None:
             self.n_features_in_ = width(sequences.rows)
             if (names := sequences.columns) is not None:

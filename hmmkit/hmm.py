@@ -12,8 +12,9 @@ from scipy.optimize import linear_sum_assignment
 from hmmkit.alphabet import Alphabet
 from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
+from hmmkit.component import check_count
 from hmmkit.emissions.base import Emission
-from hmmkit.estimator import check_count, generator
+from hmmkit.estimator import generator
 from hmmkit.learning.cluster import ClusterData, is_bag
 from hmmkit.learning.data import Data, LocalData
 from hmmkit.learning.em import Climb
@@ -180,6 +181,8 @@ class HMM(Queries):
         HMM
         """
         names, model = self._state_names(), self._unfitted_model()
+        if model.emission.needs_labels:
+            raise ValueError(f"{type(self.emission).__name__} learns from labels. Use HMMTagger.")
         if warm := self.warm_start and self.__sklearn_is_fitted__():
             model = self._model.copy()
             if model.n_states != len(names):
@@ -196,7 +199,8 @@ class HMM(Queries):
         with Progress() as progress:
             expect = progress.watch(data.expect, "Fitting")
             if warm:
-                model.chain.release(), model.emission.release()
+                model.chain.release()
+                model.emission.release()
                 self._hold(model, list(names.numbers))
                 climbs = [Climb(model, expect)]
             else:
@@ -309,5 +313,5 @@ class HMM(Queries):
         if (model := self._model.reordered(order, batch)) is None:
             raise TypeError(f"{type(self.emission_).__name__} must define reorder(order) for this.")
         self.chain_, self.emission_, self._states = model.chain, model.emission, other._states
-        vars(self).pop("_online", None)
+        self.__dict__.pop("_online", None)
         return self

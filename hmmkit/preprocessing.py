@@ -7,15 +7,20 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from hmmkit.component import check_count
 from hmmkit.engine.arrays import Array
-from hmmkit.estimator import check_count
 from hmmkit.saved import Saved, exported_from
 from hmmkit.sequences import Sequences, object_array
-from hmmkit.tables import as_floats, encode_columns, positions, take, width
+from hmmkit.tables import as_columns, as_floats, encode_columns, positions, take, width
 
 # Transformers of these kinds treat each row by itself, so all sequences can go in one call.
-_ROW_WISE = ("sklearn.preprocessing._data", "sklearn.preprocessing._encoders")
-_ROW_WISE += ("sklearn.decomposition._pca", "sklearn.feature_extraction", "sklearn.impute._base")
+_ROW_WISE = (
+    "sklearn.preprocessing._data",
+    "sklearn.preprocessing._encoders",
+    "sklearn.decomposition._pca",
+    "sklearn.feature_extraction",
+    "sklearn.impute._base",
+)
 
 
 def _is_row_wise(transformer: Any) -> bool:
@@ -24,14 +29,8 @@ def _is_row_wise(transformer: Any) -> bool:
     return type(transformer).__module__.startswith(_ROW_WISE)
 
 
-def _columns_of(table: Any) -> Any:
-    """Give numbers in a 1-D array as the one column that transformers expect."""
-    numbers = isinstance(table, np.ndarray) and table.ndim == 1 and table.dtype.kind in "fiub"
-    return table[:, None] if numbers else table
-
-
 @exported_from("hmmkit")
-class PerSequence(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class PerSequence(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fit a transformer on the rows of all sequences, and apply it to each sequence by itself.
 
     Parameters
@@ -54,14 +53,14 @@ class PerSequence(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         if y is not None and sequences.many:
             per_step = Sequences(y, "y", check=False).many
             y = sequences.aligned(y) if per_step else np.repeat(y, np.diff(sequences.offsets))
-        self.transformer_ = clone(self.transformer).fit(_columns_of(sequences.table()), y)
+        self.transformer_ = clone(self.transformer).fit(as_columns(sequences.table()), y)
         return self
 
     def transform(self, X: Any) -> Any:
         """Transform one sequence, or many into a 1-D array of sequences."""
         check_is_fitted(self)
         sequences = Sequences(X)
-        table = _columns_of(sequences.table())
+        table = as_columns(sequences.table())
         if not sequences.many or _is_row_wise(self.transformer_):
             result = self.transformer_.transform(table)
             if result.shape[0] != sequences.n_steps:
@@ -94,7 +93,7 @@ class PerSequence(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
 
 
 @exported_from("hmmkit")
-class Lags(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Lags(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Append earlier values as new columns, with NaN where they would reach out of a sequence.
 
     Before a `Regression` emission this gives the autoregressive HMM.

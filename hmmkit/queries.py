@@ -8,8 +8,9 @@ import pandas as pd
 
 from hmmkit import engine
 from hmmkit.batch import chunks
+from hmmkit.component import check_count
 from hmmkit.engine.arrays import Array, Ints
-from hmmkit.estimator import Fitted, check_count, generator
+from hmmkit.estimator import Fitted, generator
 from hmmkit.learning.cluster import add_up, is_bag, on_bags
 from hmmkit.model import Inputs
 
@@ -127,16 +128,21 @@ class Queries(Fitted):
         """Count the free parameters: those that are not fixed, tied or forbidden."""
         return self._model.chain.n_parameters() + self.emission_.n_parameters()
 
-    def aic(self, X: Any) -> float:
-        """Give Akaike's information criterion on `X`. Lower is better."""
-        return 2 * self.n_parameters() - 2 * self.log_likelihood(X)
-
-    def bic(self, X: Any) -> float:
-        """Give the Bayesian information criterion on the observed steps of `X`. Lower is better."""
+    def _figures(self, X: Any) -> dict[str, float]:
         batch, n_observed = self._model.read(self._read(X)), 0
         for steps in chunks(batch.n_steps, len(self._states)):
             n_observed += self.emission_.log_likelihood(batch.observations[steps]).any(axis=1).sum()
-        return self.n_parameters() * math.log(max(n_observed, 1)) - 2 * self.log_likelihood(X)
+        total, count = self.log_likelihood(X), self.n_parameters()
+        aic, bic = (cost * count - 2 * total for cost in (2, math.log(max(n_observed, 1))))
+        return {"log_likelihood": total, "n_parameters": count, "aic": aic, "bic": bic}
+
+    def aic(self, X: Any) -> float:
+        """Give Akaike's information criterion on `X`. Lower is better."""
+        return self._figures(X)["aic"]
+
+    def bic(self, X: Any) -> float:
+        """Give the Bayesian information criterion on the observed steps of `X`. Lower is better."""
+        return self._figures(X)["bic"]
 
     def sample(self, n: int, random_state: Any = None) -> tuple[Any, Array]:
         """Draw a sequence of `n` steps. Without `random_state`, the estimator's own is used.

@@ -29,7 +29,7 @@ class Saved:
                 f"This model was saved in format {state['format']}, which is newer than this "
                 f"hmmkit's format {FORMAT}. Upgrade hmmkit to open it."
             )
-        vars(self).update(state["attributes"])
+        self.__dict__.update(state["attributes"])
 
 
 def exported_from(module: str) -> Callable[[Class], Class]:

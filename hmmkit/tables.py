@@ -77,6 +77,17 @@ def encode_columns(encode: Any, table: Any, columns: list[int]) -> Any:
         raise
 
 
+def as_columns(table: Any) -> Any:
+    """Give numbers in a 1-D array as the one column that scikit-learn expects."""
+    numbers = isinstance(table, np.ndarray) and table.ndim == 1 and table.dtype.kind in "fiub"
+    return table[:, None] if numbers else table
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """Give a DataFrame, whose columns are labelled by position if they have no names."""
+    return pd.DataFrame(table.toarray() if issparse(table) else table, copy=False)
+
+
 def as_floats(table: Any) -> Floats:
     """Convert to a C-ordered array of shape (n_steps, n_features), with NaN where missing."""
     if type(table) is not np.ndarray:

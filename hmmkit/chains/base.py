@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from hmmkit.component import TINY, Component, check_probabilities
+from hmmkit.component import TINY, Axes, Component, check_probabilities
 from hmmkit.engine import Transitions
 from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.saved import exported_from
@@ -29,7 +30,7 @@ class Chain(Component, ABC):
     """The way in which states follow one another.
 
     A chain with more memory than one step gives the engine states of its own, each of which stands
-    for one of the model's. Fits search with the plain chain from `simplified`, and finish with this.
+    for one of the model's. A fit searches with the chain from `simplified`, and ends with this.
     """
 
     startprob_: Floats
@@ -82,16 +83,17 @@ class Chain(Component, ABC):
             return shares
         return shares @ np.eye(len(self.startprob_))[self.labels_]
 
+    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+        """Label every axis by the states; one more entry stands for the beginning."""
+        names = [*states, "(start)"]
+        return {name: [names[:n] for n in a.shape] for name, a in self.parameters().items()}
+
     def assign(self, name: str, values: Any) -> None:
         """Replace the probabilities ``startprob`` or ``transmat``, after checking them."""
         shape = getattr(self, name + "_").shape
         if np.shape(values) != shape:
             raise ValueError(f"{name} must have the shape {shape}, not {np.shape(values)}.")
         setattr(self, name + "_", check_probabilities(name, values, len(shape)))
-
-    def _start_like(self, plain: "Chain") -> None:
-        self.startprob_, self.tied_ = plain.startprob_.copy(), plain.tied_
-        self.first_, self.last_ = plain.first_, plain.last_
 
     def _update_start(self, first: Floats) -> None:
         counts = first + (TINY if self.first_ is None else TINY * self.first_)

@@ -135,7 +135,7 @@ class Markov(Chain):
 
     def initialize(self, plain: Chain, covariates: Floats | None) -> None:
         """Take over a fitted plain chain."""
-        vars(self).update(vars(plain))
+        self.__dict__.update(vars(plain))
 
     def guess(self, weights: Floats) -> None:
         """Set the transitions in proportion to positive `weights`, within the constraints."""

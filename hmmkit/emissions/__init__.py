@@ -1,8 +1,35 @@
 """The distributions of observations, and the protocol for writing more."""
 
 from hmmkit.emissions.base import Emission
+from hmmkit.emissions.bernoulli import Bernoulli
 from hmmkit.emissions.categorical import Categorical
+from hmmkit.emissions.classifier import Classifier
+from hmmkit.emissions.columns import Columns
+from hmmkit.emissions.gamma import Gamma
 from hmmkit.emissions.gaussian import Gaussian
+from hmmkit.emissions.mixture import Mixture
+from hmmkit.emissions.multinomial import Multinomial
+from hmmkit.emissions.negative_binomial import NegativeBinomial
+from hmmkit.emissions.poisson import Poisson
+from hmmkit.emissions.regression import Regression
 from hmmkit.emissions.student import StudentT
+from hmmkit.emissions.von_mises import VonMises
+from hmmkit.emissions.words import Words
 
-__all__ = ["Categorical", "Emission", "Gaussian", "StudentT"]
+__all__ = [
+    "Bernoulli",
+    "Categorical",
+    "Classifier",
+    "Columns",
+    "Emission",
+    "Gamma",
+    "Gaussian",
+    "Mixture",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+    "Regression",
+    "StudentT",
+    "VonMises",
+    "Words",
+]

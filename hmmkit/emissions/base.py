@@ -27,6 +27,13 @@ class Emission(Component, ABC):
     missing, unless `encode` is overridden.
     """
 
+    # Whether `encode` picks columns by name, so that single rows must come as DataFrames.
+    reads_names = False
+    # Whether only `fit_labels` can set the parameters, so that it serves only the tagger.
+    needs_labels = False
+    # The share of each row that `fit_labels` gives to the other states, to avoid zeros.
+    _blur = 0.0
+
     @abstractmethod
     def initialize(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
         """Set starting parameters from a sample `X` of the data, so that the states differ."""
@@ -80,7 +87,7 @@ class Emission(Component, ABC):
             rows = np.flatnonzero((labels >= 0) & (rng.random(len(labels)) < chances))
             X, labels = X[rows], labels[rows]
         # The trace of every row keeps a state without any from dividing by zero.
-        weights = np.eye(n_states) + 1e-30 + 1e-6 * (sizes[1:] == 0)
+        weights = np.eye(n_states) + self._blur / n_states + 1e-30 + 1e-6 * (sizes[1:] == 0)
         self.update(self.statistics(X, weights.take(labels, axis=0)))
 
     def n_states(self) -> int | None:
@@ -109,7 +116,7 @@ class Emission(Component, ABC):
         """Count the free parameters; by default, the values in `parameters` that are not fixed."""
         free = self.free_values().items()
         own = sum(round(count * (1 - self.held_share(name))) for name, count in free)
-        return own + sum(child.n_parameters() for child in self.children().values())  # type: ignore[attr-defined]
+        return own + sum(child.n_parameters() for child in self.children().values())
 
     def free_values(self) -> dict[str, int]:
         """Count the free values in each of this emission's own parameters."""

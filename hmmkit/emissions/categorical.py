@@ -1,6 +1,6 @@
 """Observations that are symbols."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from hmmkit.alphabet import Alphabet, count_symbols, in_order
-from hmmkit.component import TINY, check_probabilities, derived
+from hmmkit.component import TINY, Axes, check_probabilities, derived
 from hmmkit.emissions.base import Emission, Statistics
 from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.engine.jit import kernel
@@ -90,6 +90,9 @@ class Categorical(Emission):
         """The symbols, in the order of the columns of `probs_`."""
         return self._alphabet.symbols
 
+    def _n_codes(self) -> int:
+        return len(self._alphabet)
+
     def _adopt(self) -> None:
         self.probs_ = check_probabilities("probs", self.probs_init, 2)
         if not self.probs_.all():
@@ -107,7 +110,7 @@ class Categorical(Emission):
         """Settle the symbols. On a later batch of data, new ones join at the end."""
         if not self.pseudocount >= 0:
             raise ValueError(f"pseudocount cannot be negative, but it is {self.pseudocount}.")
-        vars(self).setdefault("_prior", self.pseudocount + TINY)
+        self.__dict__.setdefault("_prior", self.pseudocount + TINY)
         if self.symbols is None and self.probs_init is None:
             known = self._alphabet.numbers if "_alphabet" in vars(self) else {}
             new = in_order(found.keys() - known.keys())
@@ -129,7 +132,7 @@ class Categorical(Emission):
     def initialize(self, X: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Start from the given values, or else from the frequencies, shaken at random."""
         if self.probs_init is None:
-            counts = np.bincount(_codes(X) + 1, minlength=len(self._alphabet) + 1)[1:, None] + 1
+            counts = np.bincount(_codes(X) + 1, minlength=self._n_codes() + 1)[1:, None] + 1
             self.update({"counts": counts * rng.gamma(1.0, size=(len(counts), n_states))})
         else:
             self._adopt()
@@ -204,6 +207,10 @@ class Categorical(Emission):
         twin = super().as_given()
         twin.symbols = self.symbols if self._alphabet.is_range else self.symbols_.tolist()
         return twin
+
+    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+        """Label the probabilities by the symbols."""
+        return {"probs": [states, self.symbols_]}
 
     def free_values(self) -> dict[str, int]:
         """Count the free probabilities."""

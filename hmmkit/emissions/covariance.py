@@ -4,6 +4,8 @@ Inside, covariances are stacked: of shape (n_states, n_features, n_features), or
 1 for diagonals alone.
 """
 
+import math
+
 import numpy as np
 
 from hmmkit.engine.arrays import Floats
@@ -34,6 +36,22 @@ def stack(kind: str, covariances: Floats, n_states: int, n_features: int) -> Flo
 def variances(stacked: Floats) -> Floats:
     """Give the diagonals, of shape (n_states, n_features)."""
     return stacked[:, :, 0] if stacked.shape[2] == 1 else stacked.diagonal(0, 1, 2)
+
+
+def count_free(kind: str, n_states: int, n_features: int) -> int:
+    """Count the free values."""
+    size = math.prod(public_shape(kind, n_states, n_features))
+    return size * (n_features + 1) // (2 * n_features) if kind in ("full", "tied") else size
+
+
+def whiten(stacked: Floats) -> tuple[Floats, Floats]:
+    """Give the inverse Cholesky factors, stacked, and the logarithms of their determinants."""
+    if stacked.shape[2] == 1:
+        whiteners = stacked**-0.5
+    else:
+        unit = np.sqrt(variances(stacked))[:, None]
+        whiteners = np.linalg.inv(np.linalg.cholesky(stacked / (unit * unit.mT))) / unit
+    return whiteners, np.log(variances(whiteners)).sum(axis=1)
 
 
 def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Floats:

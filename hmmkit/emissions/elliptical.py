@@ -40,14 +40,7 @@ class Elliptical(Family):
 
     @derived("covariances_")
     def _whiten(self) -> tuple[Floats, Floats]:
-        """Give the inverse Cholesky factors and the logarithms of their determinants."""
-        stacked = self._stacked()
-        if stacked.shape[2] == 1:
-            whiteners = stacked**-0.5
-        else:
-            unit = np.sqrt(covariance.variances(stacked))[:, None]
-            whiteners = np.linalg.inv(np.linalg.cholesky(stacked / (unit * unit.mT))) / unit
-        return whiteners, np.log(covariance.variances(whiteners)).sum(axis=1)
+        return covariance.whiten(self._stacked())
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         shape = covariance.public_shape(self.covariance_type, n_states, X.shape[1])
@@ -88,10 +81,8 @@ class Elliptical(Family):
 
     def free_values(self) -> dict[str, int]:
         """Count the free values in each parameter."""
-        counts, n = super().free_values(), self.means_.shape[1]
-        if self.covariance_type in ("full", "tied"):
-            counts["covariances"] = counts["covariances"] * (n + 1) // (2 * n)
-        return counts
+        free = covariance.count_free(self.covariance_type, *self.means_.shape)
+        return super().free_values() | {"covariances": free}
 
     def _log_kernel(self, X: Floats, constants: Floats, dofs: Floats) -> tuple[Floats, bool]:
         whiteners, means = self._whiten()[0], np.asarray(self.means_, dtype=float)
@@ -144,7 +135,7 @@ class Elliptical(Family):
 
     def update(self, stats: Statistics) -> None:
         """Set the means and covariances. A state without any weight keeps its own."""
-        counts = stats.get("counts", stats["mass"])
+        counts = stats["counts" if "counts" in stats else "mass"]
         mass = np.maximum(stats["mass"], 1e-300)[:, None]
         shifts = stats["sums"] / mass
         means, spread = self._origins + shifts, stats["squares"] / mass[:, None]

@@ -13,14 +13,23 @@ from hmmkit.tables import as_floats
 
 # A state with less weight than this keeps its parameters.
 EMPTY = 1e-12
+_LIMITS = {
+    "finite": (-1e305, 1e305),
+    "at least 0": (0, 1e305),
+    "positive": (1e-305, 1e305),
+    "between 0 and 1": (0, 1),
+}
 
 
 class Family(Emission):
     """A distribution whose parameter ``name_`` can be given as the argument ``name_init``."""
 
-    # The parameters; the first has the shape (n_states, n_features).
-    _names: ClassVar[tuple[str, ...]]
-    _positive: ClassVar[tuple[str, ...]] = ()
+    # The parameters and their ranges. The first has the shape (n_states, n_features).
+    _ranges: ClassVar[dict[str, str]]
+
+    @property
+    def _first(self) -> str:
+        return next(iter(self._ranges)) + "_"
 
     @abstractmethod
     def _set_defaults(self, X: Floats, n_states: int) -> None:
@@ -36,7 +45,7 @@ class Family(Emission):
     def _shaped(self, name: str, values: Floats) -> Floats:
         """Check a given parameter, and bring it to its full shape."""
         values = values[:, None] if values.ndim == 1 else values
-        if values.ndim != 2 or values.shape != getattr(self, self._names[0] + "_", values).shape:
+        if values.ndim != 2 or values.shape != getattr(self, self._first, values).shape:
             raise ValueError(
                 f"{name} must have the shape (n_states, n_features) of the model and the data, "
                 f"not {values.shape}."
@@ -45,20 +54,19 @@ class Family(Emission):
 
     def _adopt(self) -> Self:
         """Take on the values given to the constructor."""
-        for name in self._names:
+        for name, allowed in self._ranges.items():
             if (given := getattr(self, name + "_init")) is not None:
                 values = np.array(given, dtype=float)
-                if not np.isfinite(values).all():
-                    raise ValueError(f"{name} cannot hold NaN or infinity.")
-                if name in self._positive and not (values > 0).all():
-                    raise ValueError(f"{name} must be positive.")
+                low, high = _LIMITS[allowed]
+                if not ((values >= low) & (values <= high)).all():
+                    raise ValueError(f"{name} must be {allowed}, and not NaN.")
                 setattr(self, name + "_", self._shaped(name, values))
         return self
 
     def encode(self, X: Any) -> Floats:
         """Convert to floats, and check the number of features and the support."""
         rows = as_floats(X)
-        known = vars(self).get(self._names[0] + "_")
+        known = vars(self).get(self._first)
         if known is not None and known.shape[1] != rows.shape[1]:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting "
@@ -76,7 +84,7 @@ class Family(Emission):
 
     def n_states(self) -> int:
         """Give the number of states that the parameters have."""
-        return len(self._fitted(self._names[0] + "_"))
+        return len(self._fitted(self._first))
 
     def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
         """Give the distribution of each column."""

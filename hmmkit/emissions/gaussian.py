@@ -30,7 +30,7 @@ class Gaussian(Elliptical):
         (n_features, n_features) if tied and (n_states,) if spherical.
     """
 
-    _names = ("means", "covariances")
+    _ranges = {"means": "finite", "covariances": "finite"}
 
     def __init__(
         self,

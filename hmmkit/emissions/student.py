@@ -35,8 +35,7 @@ class StudentT(Elliptical):
     dofs_ : ndarray of shape (n_states,)
     """
 
-    _names = ("means", "covariances", "dofs")
-    _positive = ("dofs",)
+    _ranges = {"means": "finite", "covariances": "finite", "dofs": "positive"}
 
     def __init__(
         self,

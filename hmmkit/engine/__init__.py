@@ -19,6 +19,7 @@ A sequence that no path can produce has a log-likelihood of -inf. Asking for its
 """
 
 from hmmkit.engine.arrays import Lazy
+from hmmkit.engine.compiled import compiled_viterbi
 from hmmkit.engine.inference import (
     Counts,
     backward,
@@ -50,6 +51,7 @@ __all__ = [
     "Lazy",
     "Transitions",
     "backward",
+    "compiled_viterbi",
     "expected_counts",
     "filtered",
     "forward",

@@ -32,41 +32,30 @@ def _blas(scipy_loaded: bool) -> Any:
 
 
 class _Workers:
-    """The process's threads. While any are busy, BLAS is held to one thread of its own."""
+    """The process's threads, and the right to limit BLAS while they work."""
 
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(256, "hmmkit")
-        self.lock = threading.Lock()
-        self.users = 0
-        self.limits: dict[Any, int] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        """Start afresh, as a forked child must: it has none of its parent's threads."""
+        self.pool, self.owner = ThreadPoolExecutor(256, "hmmkit"), threading.Lock()
 
     @contextmanager
     def claim(self) -> Iterator[int]:
-        """Yield the number of threads allowed: joblib and threadpoolctl say it by limiting BLAS."""
-        with self.lock:
-            if not self.users:
-                libraries = _blas("scipy.linalg" in sys.modules).lib_controllers
-                self.limits = {library: library.get_num_threads() for library in libraries}
-                for library in libraries:
-                    library.set_num_threads(1)
-            self.users += 1
+        """Hold BLAS to one thread, and yield the number of threads that the caller may use."""
+        owner = self.owner
+        if not owner.acquire(blocking=False):
+            yield 1  # Another thread's call has the cores, and will restore the limit itself.
+            return
         try:
-            yield min([_cores(), *self.limits.values()])
+            blas = _blas("scipy.linalg" in sys.modules)
+            # joblib and threadpoolctl both say how many threads are allowed by limiting BLAS.
+            allowed = min([_cores(), *(library.num_threads for library in blas.lib_controllers)])
+            with blas.limit(limits=1):
+                yield allowed
         finally:
-            with self.lock:
-                self.users -= 1
-                if not self.users:
-                    self.release_blas()
-
-    def release_blas(self) -> None:
-        for library, limit in self.limits.items():
-            library.set_num_threads(limit)
-
-    def restart(self) -> None:
-        """Start afresh in a forked child, which has none of its parent's threads."""
-        if self.users:
-            self.release_blas()
-        _Workers.__init__(self)
+            owner.release()
 
 
 _workers = _Workers()

@@ -1,4 +1,4 @@
-"""Expectation-maximisation, accelerated by squared extrapolation (Varadhan and Roland's SQUAREM)."""
+"""Expectation-maximisation, accelerated by Varadhan and Roland's SQUAREM."""
 
 import math
 from collections.abc import Callable
@@ -94,10 +94,10 @@ class Climb:
         moves = [(b - a, c - 2 * b + a) for a, b, c in triples]
         # Each array gives the slowest direction's step length in its own unit.
         lengths = sorted(
-            math.sqrt(np.vdot(r, r) / bend) for r, v in moves if (bend := np.vdot(v, v))
+            math.sqrt(ratio) for r, v in moves if 0 < (ratio := _ratio(r, v)) < math.inf
         )
         length = min(max(lengths[len(lengths) // 2], 1.0), self._reach) if lengths else 1.0
-        for (a, b, c), (r, v) in zip(triples, moves, strict=True):
+        for (_, b, c), (r, v) in zip(triples, moves, strict=True):
             jumped = c + (length - 1) * (2 * r + (length + 1) * v)
             c[...] = np.where((b > 0) & (c > 0), np.maximum(jumped, c / 20), jumped)
 
@@ -120,6 +120,11 @@ class Climb:
     def finish(self) -> Model:
         """Give the model. If the last pass was not the end, its M-step is still to be taken."""
         return self.model if self.converged else self._updated(self.model, self.stats)
+
+
+@np.errstate(all="ignore")
+def _ratio(move: Floats, bend: Floats) -> float:
+    return float(np.vdot(move, move) / np.vdot(bend, bend))
 
 
 def _arrays(model: Model) -> list[Floats]:

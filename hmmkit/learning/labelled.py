@@ -34,6 +34,7 @@ class Labelled:
         self.counts = count_moves(path, len(startprob), batch, dense)
         self.moves = sparse.coo_array(self.counts["moves"])
         self.moves.eliminate_zeros()
+        self.emitted: Statistics = {}
 
     def __call__(self, model: Model) -> Statistics:
         """Give the statistics, and the joint log-likelihood of the observations and labels."""
@@ -48,7 +49,9 @@ class Labelled:
                 "emission": model.emission.statistics(rows, shares),
             }
 
-        stats: Statistics = reduce(add, map(summarise, chunks(self.batch.n_steps, model.n_states)))
+        if not (self.emitted and model.emission.needs_labels):  # Such an emission never changes.
+            self.emitted = reduce(add, map(summarise, chunks(self.batch.n_steps, model.n_states)))
+        stats = self.emitted.copy()
         startprob, transitions = model.chain.trellis(None, self.batch.offsets)
         first = self.counts["first"]
         taken = transitions.values[self.moves.coords] if self.moves.nnz else np.empty(0)

@@ -19,7 +19,7 @@ def in_standard_order(model: Model, sample: Batch, rng: np.random.Generator) -> 
     used = sizes > 1e-6
     keys = np.where(np.ptp(means[used], axis=0) >= np.ptp(spreads[used], axis=0), means, spreads)
     keys = keys.T[np.ptp(keys[used], axis=0) > 1e-6]
-    order = np.lexsort([-sizes, *keys[::-1].round(9), ~used])
+    order = np.lexsort([-sizes, *keys[::-1].round(13), ~used])
     if (order == np.arange(len(order))).all():
         return model
     if (twin := model.reordered(order, sample)) is None:

@@ -128,7 +128,7 @@ class Search:
         return (np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)) / lengths.repeat(lengths)
 
     def _by_position(self, labels: Ints) -> Ints:
-        """Number clusters as they tend to occur, which is how constrained chains mostly run."""
+        """Order clusters as they tend to occur, which is how constrained chains mostly run."""
         sizes = np.bincount(labels, minlength=self.n) + 1e-9
         return (np.bincount(labels, self._progress, self.n) / sizes).argsort().argsort()[labels]
 

@@ -1,0 +1,120 @@
+"""Counts of several outcomes that share a total."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats as scipy_stats
+
+from hmmkit.clustering import standardise
+from hmmkit.component import TINY, check_sums
+from hmmkit.emissions.base import Statistics
+from hmmkit.emissions.exponential import Exponential, check_counts, log_factorial
+from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.saved import exported_from
+
+
+@exported_from("hmmkit.emissions")
+class Multinomial(Exponential):
+    """Each row counts how a number of trials fell among the columns. Totals may differ by row.
+
+    A row with gaps counts as the trials that fell in its other columns.
+
+    Parameters
+    ----------
+    n_trials : int, optional
+        The total for samples and forecasts; by default the data's median, or else 1.
+    probs_init : array of shape (n_states, n_features), optional
+        Starting values.
+
+    Attributes
+    ----------
+    probs_ : ndarray of shape (n_states, n_features)
+    """
+
+    _ranges = {"probs": "between 0 and 1"}
+    _blur = 0.05
+    _usual_total = 1
+    probs_: Floats
+
+    def __init__(self, n_trials: int | None = None, *, probs_init: ArrayLike | None = None) -> None:
+        self.n_trials = n_trials
+        self.probs_init = probs_init
+
+    @classmethod
+    def from_params(cls, probs: ArrayLike, n_trials: int | None = None) -> Self:
+        """Build from `probs` of shape (n_states, n_features), whose rows sum to 1."""
+        return cls(n_trials, probs_init=probs)._adopt()
+
+    def _shaped(self, name: str, values: Floats) -> Floats:
+        values = super()._shaped(name, values)
+        check_sums(name, values.sum(axis=1))
+        return values
+
+    def _check_support(self, X: Floats) -> None:
+        if X.shape[1] < 2:
+            raise ValueError(
+                "Multinomial takes a column for each outcome. For symbols, use Categorical."
+            )
+        check_counts(X, self)
+
+    def _set_defaults(self, X: Floats, n_states: int) -> None:
+        super()._set_defaults(X, n_states)
+        self._usual_total = max(int(np.median(np.nansum(X, axis=1))), 1)
+
+    def _sufficient(self, x: Floats) -> list[Floats]:
+        return [x]
+
+    def _natural(self) -> list[Floats]:
+        return [np.zeros(self.probs_.shape), log(self.probs_)]
+
+    def _log_base(self, x: Floats, seen: Floats) -> Floats:
+        return log_factorial((x * seen).sum(axis=0)) - log_factorial(x).sum(axis=0)
+
+    def _estimate(self, *averages: Floats) -> dict[str, Floats]:
+        shares = averages[0] + TINY * 1e-3
+        return {"probs": shares / shares.sum(axis=1, keepdims=True)}
+
+    def _gaps(self, X: Floats) -> tuple[Ints, Floats, Floats]:
+        """Find the rows with gaps, their totals, and each state's chance of a column they have."""
+        rows = np.unique(np.flatnonzero(np.isnan(X)) // X.shape[1])
+        chances = np.maximum(~np.isnan(X[rows]) @ self.probs_.T, 1e-300)
+        return rows, np.nansum(X[rows], axis=1, keepdims=True), chances
+
+    def log_likelihood(self, X: Floats) -> Floats:
+        """Give each row's log-probability in each state, given its total."""
+        out, (rows, totals, chances) = super().log_likelihood(X), self._gaps(X)
+        out[rows] -= totals * np.log(chances)
+        return out
+
+    def statistics(self, X: Floats, weights: Floats) -> Statistics:
+        """Give the weighted counts, with the expected ones in the gaps."""
+        rows, totals, chances = self._gaps(X)
+        unseen = (weights[rows] * totals / chances).T @ np.isnan(X[rows]) * self.probs_
+        return {"counts": weights.T @ (np.nan_to_num(X) if len(rows) else X) + unseen}
+
+    def update(self, stats: Statistics) -> None:
+        """Set the probabilities in proportion to the counts."""
+        self.probs_ = self._estimate(stats["counts"])["probs"]
+
+    def features(self, X: Floats) -> Floats:
+        """Give the square roots of the shares, which do not depend on the total."""
+        return standardise(np.sqrt(X / np.maximum(np.nansum(X, axis=1, keepdims=True), 1)))
+
+    def free_values(self) -> dict[str, int]:
+        """Count the free probabilities."""
+        return {"probs": self.probs_.size - len(self.probs_)}
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
+        """Draw counts of shape (n_steps, n_features)."""
+        return rng.multinomial(self.n_trials or self._usual_total, self.probs_[states])
+
+    def _marginal(self, column: int, totals: Any = None) -> Any:
+        return scipy_stats.binom(totals, self.probs_[:, column])
+
+    def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
+        """Give each column's binomial distribution, given the row's total if it is known."""
+        totals = np.nan_to_num(self.encode(X).sum(axis=1), nan=self.n_trials or self._usual_total)
+        trials = totals.astype(int)[:, None]
+        return {label: self._marginal(column, trials) for column, label in enumerate(X.columns)}

@@ -1,0 +1,78 @@
+"""Choosing the number of states."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
+
+from hmmkit.hmm import HMM
+from hmmkit.sequences import Sequences, split
+
+
+class Selection(NamedTuple):
+    """The chosen model, fitted on all the data, and a table with a row for each candidate."""
+
+    best_estimator: HMM
+    table: pd.DataFrame
+
+
+def select_n_states(
+    estimator: HMM,
+    X: Any,
+    candidates: Iterable[int] = range(1, 7),
+    criterion: str = "bic",
+    cv: int = 5,
+) -> Selection:
+    """Fit a model with each number of states, and choose one.
+
+    Parameters
+    ----------
+    estimator : HMM
+    X : sequence or list of sequences
+    candidates : iterable of int, default=range(1, 7)
+    criterion : {"bic", "aic", "held_out"}, default="bic"
+        "held_out" takes the fewest states whose cross-validated likelihood is within one standard
+        error of the best. With fewer sequences than folds, each is cut into `cv` stretches.
+    cv : int, default=5
+
+    Returns
+    -------
+    best_estimator : HMM
+    table : DataFrame
+        By number of states: ``log_likelihood``, ``n_parameters``, ``aic``, ``bic``,
+        ``converged``, and if asked for, ``held_out``, the mean log-likelihood of a held-out step.
+    """
+    if criterion not in ("bic", "aic", "held_out"):
+        raise ValueError(f'criterion must be "bic", "aic" or "held_out", not {criterion!r}.')
+    if not (numbers := sorted(set(candidates))):
+        raise ValueError("candidates is empty.")
+    # Too many states converge slowly, and the table says so.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        models = {n: clone(estimator).set_params(n_states=n).fit(X) for n in numbers}
+        rows = {
+            n: model._figures(X) | {"converged": model.converged_} for n, model in models.items()
+        }
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("n_states")
+        if criterion != "held_out":
+            return Selection(models[table[criterion].idxmin()], table)
+        parts = _at_least(cv, X)
+        scores = np.array(
+            [cross_val_score(m, parts, cv=cv, error_score="raise") for m in models.values()]
+        )
+    table["held_out"] = scores.mean(axis=1)
+    losses = scores[scores.mean(axis=1).argmax()] - scores
+    near = losses.mean(axis=1) <= losses.std(axis=1, ddof=1) / np.sqrt(cv)
+    return Selection(models[numbers[near.argmax()]], table)
+
+
+def _at_least(count: int, X: Any) -> Any:
+    parts = list(X) if Sequences(X).many else [X]
+    if len(parts) >= count:
+        return X
+    cut = [split(part, np.diff(np.linspace(0, len(part), count + 1).astype(int))) for part in parts]
+    return [stretches[i] for i in range(count) for stretches in cut]

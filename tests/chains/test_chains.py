@@ -1,0 +1,107 @@
+from itertools import groupby, product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.special import expit, logsumexp
+
+from hmmkit import HMM, HMMTagger
+from hmmkit.chains import Covariates, SecondOrder, SemiMarkov
+from hmmkit.emissions import Gaussian
+from tests import planted
+
+
+def regular_stays(n_stays, seed):
+    rng = np.random.default_rng(seed)
+    states = np.arange(n_stays) % 2
+    lengths = 1 + rng.negative_binomial(30, 30 / (30 + np.array([9, 14])[states]))
+    path = states.repeat(lengths)
+    return 1.3 * path + rng.normal(size=len(path)), path
+
+
+def semi_markov_log_probability(chain, path):
+    stays = [(state, len(list(run))) for state, run in groupby(path)]
+    total = np.log(chain.startprob_[path[0]])
+    for i, (state, length) in enumerate(stays):
+        shape, least = chain.shapes_[state], chain.min_duration
+        extra = stats.nbinom(shape, shape / (shape + chain.durations_[state] - least), least)
+        if i == len(stays) - 1:
+            return total + extra.logsf(length - 1)
+        total += extra.logpmf(length) + np.log(chain.switches_[state, stays[i + 1][0]])
+    raise AssertionError
+
+
+def second_order_log_probability(chain, path):
+    padded = [-1, *path]
+    return np.log(
+        chain.startprob_[path[0]] * chain.triples_[padded[:-2], path[:-1], path[1:]].prod()
+    )
+
+
+@pytest.mark.parametrize(
+    ("chain", "oracle"),
+    [(SemiMarkov(2), semi_markov_log_probability), (SecondOrder(), second_order_log_probability)],
+    ids=["semi-Markov", "second order"],
+)
+def test_agrees_with_enumeration(chain, oracle):
+    data = planted.model(Gaussian.from_params([0, 3, 6], [1, 1, 1]), 0.8).sample(400, 0)[0]
+    model = HMM(Gaussian(), 3, chain=chain, random_state=0).fit(data)
+    x, paths = np.array([[1.0], [2], [4], [5], [1]]), np.array([*product(range(3), repeat=5)])
+    emitted = model.emission_.log_likelihood(x)[np.arange(5), paths].sum(axis=1)
+    scores = emitted + [oracle(model.chain_, path.tolist()) for path in paths]
+
+    assert_allclose(model.log_likelihood(x), logsumexp(scores))
+    shares = np.tensordot(np.exp(scores - logsumexp(scores)), np.eye(3)[paths], 1)
+    assert_allclose(model.predict_proba(x), shares, atol=1e-10)
+    order = np.argsort(-scores)[:4]
+    assert_array_equal([path for _, path in model.n_best(x, 4)], paths[order])
+    assert_allclose(model.score_path([x] * 243, list(paths)), scores)
+    assert (np.diff(model.history_) >= 0).all()
+
+
+def test_durations_beat_the_plain_chain():
+    (train, _), (test, truth) = regular_stays(200, 0), regular_stays(400, 1)
+    plain = HMM(Gaussian(), random_state=0).fit(train)
+    timed = HMM(Gaussian(), chain=SemiMarkov(), random_state=0).fit(train)
+    assert timed.score(test) > plain.score(test) + 0.01
+    assert (timed.predict(test) == truth).mean() > (plain.predict(test) == truth).mean() + 0.02
+    assert_allclose(timed.chain_.durations_, [10, 15], rtol=0.1)
+    assert timed.n_parameters() == 9
+
+
+def test_minimum_duration_holds_in_labels_and_samples():
+    data, _ = regular_stays(60, 0)
+    model = HMM(Gaussian(), chain=SemiMarkov([4, 7]), random_state=0).fit(data)
+    for path in model.predict(data[::-1] * 3), model.sample(2000, 0)[1]:
+        stays = [(state, len(list(run))) for state, run in groupby(path)][:-1]
+        assert all(length >= [4, 7][state] for state, length in stays)
+
+
+def test_durations_from_labels():
+    data, path = regular_stays(400, 0)
+    chain = HMMTagger(Gaussian(), chain=SemiMarkov()).fit(data, path).chain_
+    assert_allclose(chain.durations_, np.bincount(path) / 200, rtol=0.01)
+    assert (chain.shapes_ > 10).all()
+
+
+def test_second_order_sees_a_pattern_that_first_order_cannot(rng):
+    path = np.tile([0, 0, 1, 1], 200)
+    data = path + rng.normal(size=800)
+    tagger = HMMTagger(Gaussian(), chain=SecondOrder(1)).fit(data[:400], path[:400])
+    assert tagger.score(data[400:], path[400:]) > 0.98
+
+
+@pytest.mark.parametrize("supervised", [False, True])
+def test_covariates_are_recovered_in_their_own_unit(supervised, rng):
+    z, path = rng.normal(size=6000), [0]
+    for t in range(1, len(z)):
+        path.append(path[-1] ^ (rng.random() < expit([-2 + 1.5 * z[t], -1 - z[t]][path[-1]])))
+    X = np.c_[1e6 + 1000 * z, 4.0 * np.array(path) + rng.normal(size=len(z))]
+    model = (HMMTagger if supervised else HMM)(Gaussian(), chain=Covariates(0), random_state=0).fit(
+        X, path
+    )
+    moves = model.chain_.transmat_at([1e6, 1e6 + 1000])
+    assert_allclose(moves[:, [0, 1], [1, 0]], expit([[-2, -1], [-0.5, -2]]), atol=0.03)
+    ahead = model.forecast(X, future=[[1e6 + 1000, np.nan]]).states
+    assert_allclose(ahead, model.filter(X)[-1:] @ moves[1])

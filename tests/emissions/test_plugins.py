@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from hmmkit import HMM, HMMTagger
+from hmmkit.emissions import Emission, Mixture
+from hmmkit.testing import check_emission
+from tests import planted
+
+STATES = planted.blocks(30, 40, 3)
+WAITS = np.random.default_rng(0).exponential(np.array([1, 8, 60])[STATES])
+
+
+class Waits(Emission):
+    def initialize(self, X, n_states, rng):
+        self.means_ = np.nanmean(X) * rng.uniform(0.5, 2, n_states)
+
+    def log_likelihood(self, X):
+        return np.nan_to_num(-X / self.means_ - np.log(self.means_))
+
+    def statistics(self, X, weights):
+        return {"n": ~np.isnan(X[:, 0]) @ weights, "sum": np.nan_to_num(X[:, 0]) @ weights}
+
+    def update(self, stats):
+        self.means_ = stats["sum"] / stats["n"]
+
+
+class InAList(Waits):
+    """Keeps its parameters where no default can find them."""
+
+    means_ = property(
+        lambda self: np.array(self.box), lambda self, values: setattr(self, "box", list(values))
+    )
+
+
+@pytest.mark.parametrize("plugin", [Waits, InAList])
+@pytest.mark.parametrize("seed", range(3))
+def test_four_methods_buy_both_kinds_of_fit(plugin, seed):
+    check_emission(plugin(), WAITS)
+    model = HMM(plugin(), 3, random_state=seed).fit(WAITS)
+    assert_allclose(model.emission_.means_, [1, 8, 60], rtol=0.15)
+    tagger = HMMTagger(plugin(), random_state=seed).fit(WAITS, STATES)
+    assert_allclose(tagger.emission_.means_, [WAITS[STATES == k].mean() for k in range(3)])
+
+
+def test_a_plugin_can_be_mixed_counted_and_fixed():
+    assert HMM(Mixture(Waits()), random_state=0).fit(WAITS).n_parameters() == 3 + 2 + 4
+    model = HMM(Waits(), 3, random_state=0).fit(WAITS)
+    before = model.emission_.means_.copy()
+    model.set_params(warm_start=True, fixed={"means": [0]}).fit(2 * WAITS)
+    assert model.emission_.means_[0] == before[0]
+    assert model.emission_.means_[2] > 1.5 * before[2]
+
+
+class Transposed(Waits):
+    def log_likelihood(self, X):
+        return super().log_likelihood(X).T
+
+
+class Averages(Waits):
+    def statistics(self, X, weights):
+        return {name: value / len(X) for name, value in super().statistics(X, weights).items()}
+
+
+class NoGaps(Waits):
+    def log_likelihood(self, X):
+        return -X / self.means_ - np.log(self.means_)
+
+
+class GapsAsZeros(Waits):
+    def statistics(self, X, weights):
+        return super().statistics(np.nan_to_num(X), weights)
+
+
+class WrongStep(Waits):
+    def update(self, stats):
+        self.means_ = stats["n"] / stats["sum"]
+
+
+class Lazy(Waits):
+    def update(self, stats):
+        pass
+
+
+class Alike(Waits):
+    def initialize(self, X, n_states, rng):
+        self.means_ = np.ones(n_states)
+
+
+class Renamed(Waits):
+    def __init__(self, floor=0):
+        self.least = floor
+
+
+class Unpicklable(Waits):
+    def update(self, stats):
+        super().update(stats)
+        self.rule = lambda: 0
+
+
+@pytest.mark.parametrize(
+    ("plugin", "message"),
+    [
+        (Transposed, "shape"),
+        (Averages, "do not add up"),
+        (NoGaps, "missing rows.*NaN"),
+        (GapsAsZeros, "Missing rows change the fit"),
+        (WrongStep, "not monotone"),
+        (Lazy, "does not change"),
+        (Alike, "all states the same"),
+        (Renamed, "clone"),
+        (Unpicklable, "pickle"),
+    ],
+)
+def test_the_kit_says_what_is_wrong(plugin, message):
+    with pytest.raises(AssertionError, match=message):
+        check_emission(plugin(), WAITS)
