@@ -46,9 +46,12 @@ def regimes(
         str | None, _model("How many regimes, or auto. By default 3.", "--regimes", "-n")
     ] = None,
     feature: Annotated[
-        list[str] | None, _model("A further column to model, such as volume. Repeatable.")
+        list[str] | None,
+        _model("A further column to model, such as volume. Repeatable.", metavar="NAME"),
     ] = None,
-    emission: Annotated[_Emission | None, _model("By default student.")] = None,
+    emission: Annotated[
+        _Emission | None, _model("student (the default) or gaussian.", metavar="NAME")
+    ] = None,
     differences: Annotated[
         bool | None,
         _model("By default differences if often negative.", "--differences/--log-returns"),
@@ -59,12 +62,12 @@ def regimes(
     walk_forward: Annotated[
         bool, _model("Label each date by a fit on earlier dates only.", "--walk-forward")
     ] = False,
-    start: Annotated[str | None, _model("Walk forward from this date or row.")] = None,
+    start: Annotated[str | None, _model("Walk forward from this date, such as 2020-01-31.")] = None,
     refit: Annotated[
         str | None, _model("Walk forward, refitting each year, quarter, month or N rows.")
     ] = None,
     model: Annotated[Path | None, _model("Apply a saved model instead of fitting.")] = None,
-    horizon: Annotated[int, _output("Periods to forecast.", min=1, max=2500)] = 20,
+    horizon: Annotated[int, _output("Periods to forecast.")] = 20,
     level: Annotated[float, _output("The level of the value at risk.")] = 0.95,
     csv: Annotated[Path | None, _output("Write each date's label.", "--csv", "-o")] = None,
     hindsight: Annotated[
@@ -93,7 +96,7 @@ def regimes(
         "keep_jumps": keep_jumps or None,
     }
     settings = {name: value for name, value in settings.items() if value is not None}
-    walk = {"start": _whole(start), "every": _whole(refit)}
+    walk = {"start": start, "every": _whole(refit)}
     walking = bool(walk_forward or start or refit)
     conflicts = {
         "Give a price file, or try --demo.": not (file or demo),

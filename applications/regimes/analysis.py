@@ -18,11 +18,12 @@ from .vocabulary import meaning
 
 _CHECKED = 10_000  # The value at risk is checked over this many of the latest periods.
 _SHORT = 500
+_DISTINCT = 0.15
 _MOST_LISTED = 8
 _ANOMALIES = {
     "non-positive": "the price, {price}, is not positive and counts as missing",
     "jump": "a move of {move} looks like an unadjusted split or a bad print, and is left out",
-    "rebound": "a move of {move} undoes the one before, as after a bad print, and is left out",
+    "rebound": "a move of {move} undoes a likely bad print on {undoes}; both are left out",
     "gap": "a move of {move} spans a long break in the dates, and is left out",
 }
 
@@ -89,6 +90,25 @@ class Analysis:
         detector, forecaster = self.models
         if self.table.shape[1] > 1:
             self.table = self.table.set_axis([self.prices.name, *detector.features], axis=1)
+        self._check_frequency()
+        self.differences = detector.returns_.differences_
+        if self.walk is None:
+            self.probabilities = detector.predict_proba(self.table)
+            self.labels = detector.predict(self.table)
+            self.in_sample = detector.in_sample(self.labels.index)
+        else:
+            walked = self._walker(detector).walk_forward(self.table, **self.walk)
+            self.probabilities, self.labels = walked.iloc[:, 1:-2], walked["regime"]
+            self.in_sample = np.zeros(len(walked), bool)
+            # The walk keeps the number of regimes that it chose first, and the tables must match.
+            if (n := self.probabilities.shape[1]) != len(detector.regimes_):
+                detector = clone(detector).set_params(n_regimes=n).fit(self.table)
+                self.models = Models(detector, forecaster)
+        self.regimes, self.transitions = detector.regimes_, detector.transitions_
+        self.forecast = forecaster.forecast(self.prices, self.horizon, level=self.level)
+        self.anomalies = detector.anomalies(self.table)
+
+    def _check_frequency(self) -> None:
         own = periods_per_year(self.table.index)
         for model in self.models:
             fitted = model.returns_.periods_per_year_
@@ -97,30 +117,20 @@ class Analysis:
                     f"The model was fitted on {fitted:,.0f} bars a year, and these prices have "
                     f"{own:,.0f}. Fit a new one."
                 )
-        self.differences = detector.returns_.differences_
-        self.regimes, self.transitions = detector.regimes_, detector.transitions_
-        self.forecast = forecaster.forecast(self.prices, self.horizon, level=self.level)
-        if self.walk is None:
-            self.probabilities = detector.predict_proba(self.table)
-            self.labels = detector.predict(self.table)
-            self.in_sample = detector.in_sample(self.labels.index)
-        else:
-            walked = detector.walk_forward(self.table, **self.walk)
-            self.probabilities, self.labels = walked.iloc[:, 1:-2], walked["regime"]
-            self.in_sample = np.zeros(len(walked), bool)
-        codes = self.labels.cat.codes.to_numpy()
-        self.stays = np.append(0, np.flatnonzero(np.diff(codes)) + 1)
-        self.anomalies = detector.anomalies(self.table)
 
-    @property
+    def _walker(self, model: Any) -> Any:
+        return clone(model).set_params(differences=self.differences)
+
+    @cached_property
     def current(self) -> dict[str, Any]:
         """The latest label, its probability, and since when it has held."""
         regime = self.labels.iloc[-1]
+        began = int(np.append(-1, np.flatnonzero(self.labels != regime))[-1]) + 1
         return {
             "regime": regime,
             "probability": float(self.probabilities[regime].iloc[-1]),
-            "since": self.labels.index[self.stays[-1]],
-            "periods": len(self.labels) - int(self.stays[-1]),
+            "since": self.labels.index[began],
+            "periods": len(self.labels) - began,
             "probabilities": self.probabilities.iloc[-1].to_dict(),
         }
 
@@ -136,7 +146,7 @@ class Analysis:
         start = self.labels.index[-_CHECKED:][0]
         if self.walk is None:
             return forecaster.backtest(recent, self.level).loc[start:]
-        return forecaster.walk_forward(recent, start, self.walk["every"], self.level)
+        return self._walker(forecaster).walk_forward(recent, start, self.walk["every"], self.level)
 
     @property
     def basis(self) -> str:
@@ -165,14 +175,18 @@ class Analysis:
             notes.append("Differences are modelled, so figures are in the unit of the price.")
         for row in self.anomalies.iloc[-_MOST_LISTED:].itertuples():
             move = self.amount(row.move if self.differences else np.expm1(row.move), "+")
-            what = _ANOMALIES[row.kind].format(price=number(row.price), move=move)
+            what = _ANOMALIES[row.kind].format(
+                price=number(row.price), move=move, undoes=spell(row.undoes)
+            )
             notes.append(f"{spell(row.Index)}: {what}.")
         if (earlier := len(self.anomalies) - _MOST_LISTED) > 0:
             notes.append(f"{earlier:,} earlier moves are left out too; --json lists them.")
         if self.anomalies["kind"].eq("jump").any():
-            notes.append("If such a move is real, --keep-jumps keeps it.")
+            notes.append("If a jump was a real move, --keep-jumps keeps it.")
         if (unchanged := self.models.forecaster.unchanged_) > 0.1:
             notes.append(f"{unchanged:.0%} of the prices are unchanged, which sways no regime.")
+        if (self.regimes["volatility"].pct_change() < _DISTINCT).any():
+            notes.append("Some regimes barely differ in volatility; --regimes auto may find fewer.")
         if len(self.table) < _SHORT and self.in_sample.all():
             notes.append(f"With only {len(self.table)} prices, all these figures are rough.")
         return notes

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from sklearn.pipeline import Pipeline
 
 from hmmkit import HMM
@@ -41,6 +41,8 @@ class RegimeDetector(PriceEstimator):
     confidence : float, default=0.97
         A label is held until the other regimes together are this likely. With 0, each label is
         the likeliest regime.
+    patience : int, default=20
+        A label also gives way once it has not been the likeliest for so many periods.
     differences, keep_jumps
         As in `Returns`.
 
@@ -52,8 +54,8 @@ class RegimeDetector(PriceEstimator):
     hmm_ : HMM
         Its states are the regimes, from the least volatile to the most.
     regimes_ : DataFrame of shape (n_regimes, 4)
-        Each regime's yearly ``return`` and ``volatility``, its ``share`` of the fitted dates and
-        its expected ``length`` in periods. They weigh the fitted dates with hindsight.
+        Each regime's yearly log ``return`` and ``volatility``, its ``share`` of the fitted dates
+        and its expected ``length`` in periods. They weigh the fitted dates with hindsight.
     transitions_ : DataFrame of shape (n_regimes, n_regimes)
         The probability of moving from a row's regime to a column's in one period.
     fitted_dates_ : ndarray of shape (2,)
@@ -68,6 +70,7 @@ class RegimeDetector(PriceEstimator):
         features: Sequence[Hashable] = (),
         stickiness: float = 20.0,
         confidence: float = 0.97,
+        patience: int = 20,
         differences: bool | str = "auto",
         keep_jumps: bool = False,
     ) -> None:
@@ -76,6 +79,7 @@ class RegimeDetector(PriceEstimator):
         self.features = features
         self.stickiness = stickiness
         self.confidence = confidence
+        self.patience = patience
         self.differences = differences
         self.keep_jumps = keep_jumps
 
@@ -127,7 +131,13 @@ class RegimeDetector(PriceEstimator):
         return super()._settled() | {"n_regimes": len(self._names)}
 
     def _filter(self, moves: Moves) -> pd.DataFrame:
-        return self.hmm_.filter(rows_of(moves))
+        """Let a spike count on its own date, and forget it once the next move has undone it."""
+        filtered = self.hmm_.filter(rows_of(moves.revised()))
+        if len(spikes := moves.withdrawn):
+            scores = self.hmm_.emission_.log_likelihood(rows_of(moves).iloc[spikes].to_numpy())
+            before = filtered.iloc[spikes - 1].to_numpy() @ self.hmm_.transmat_
+            filtered.iloc[spikes] = softmax(scores + np.log(before), axis=1)
+        return filtered
 
     def predict_proba(self, prices: Any) -> pd.DataFrame:
         """Give each regime's probability on each date, given the prices up to that date.
@@ -149,7 +159,8 @@ class RegimeDetector(PriceEstimator):
         return self._marked(self._labels(self.predict_proba(prices)))
 
     def _labels(self, probabilities: pd.DataFrame) -> pd.Series:
-        codes = steady_labels(probabilities.to_numpy(), self.confidence)
+        patience = check_count("patience", self.patience, 1, 10**9)
+        codes = steady_labels(probabilities.to_numpy(), self.confidence, patience)
         labels = pd.Categorical.from_codes(codes, list(probabilities), ordered=True)
         return pd.Series(labels, probabilities.index, name="regime")
 
@@ -161,7 +172,7 @@ class RegimeDetector(PriceEstimator):
         Series of shape (n_dates,)
             The most likely path of regimes.
         """
-        rows = rows_of(self._moves(prices))
+        rows = rows_of(self._moves(prices).revised())
         labels = self.hmm_.predict(rows).astype(pd.CategoricalDtype(self._names, ordered=True))
         return self._marked(labels.rename("hindsight_regime"), hindsight=True)
 
@@ -172,7 +183,7 @@ class RegimeDetector(PriceEstimator):
         -------
         DataFrame of shape (n_dates, n_regimes)
         """
-        rows = rows_of(self._moves(prices))
+        rows = rows_of(self._moves(prices).revised())
         return self._marked(self.hmm_.predict_proba(rows), hindsight=True)
 
     def regime_log_densities(self, returns: Array) -> Array:

@@ -34,9 +34,13 @@ def check_count(name: str, value: Any, least: int, most: int) -> int:
 def require_moves(moves: Moves, needed: int, purpose: str) -> None:
     """Refuse prices that change too few times."""
     if (found := np.count_nonzero(~np.isnan(moves.seen))) < needed:
+        jumps = moves.table.index[moves.set_aside["jump"]][:1]
         raise ValueError(
             f"Too little data: {purpose} needs at least {needed} price changes, and these "
             f"{len(moves.seen):,} prices have {found} that can be used."
+            + "".join(
+                f" The move on {spell(at)} looks like a split or a bad print." for at in jumps
+            )
         )
 
 
@@ -74,7 +78,7 @@ class PriceEstimator(Saved, BaseEstimator, ABC):
         """
         returns = self._returns().fit(prices)
         moves = returns.moves(prices)
-        self._fit(returns, moves)
+        self._fit(returns, moves.revised())
         self.returns_, self.fitted_dates_ = returns, instants(moves.table.index[[0, -1]])
         return self
 
@@ -151,15 +155,20 @@ def _first_row(table: pd.DataFrame, start: Any) -> int:
     if not isinstance(start, Integral):
         if not isinstance(index, pd.DatetimeIndex):
             raise ValueError("These prices have no dates, so start must be a number of rows.")
-        date = pd.Timestamp(start)
-        start = index.searchsorted(date if date.tz and index.tz else _local(date, index))
+        start = np.count_nonzero(index < _date(start, index))
     if not 0 < start < len(index):
         raise ValueError(f"The start must lie between {spell(index[0])} and {spell(index[-1])}.")
     return int(start)
 
 
-def _local(date: pd.Timestamp, index: pd.DatetimeIndex) -> pd.Timestamp:
-    return date.tz_localize(None).tz_localize(index.tz).as_unit(index.unit)
+def _date(start: Any, index: pd.DatetimeIndex) -> pd.Timestamp:
+    try:
+        date = pd.to_datetime(start, format="ISO8601")
+    except ValueError:
+        raise ValueError(
+            f"The start must be a date or a number of rows, such as 2020-01-31, not {start!r}."
+        ) from None
+    return date if date.tz and index.tz else date.tz_localize(None).tz_localize(index.tz)
 
 
 def _refit_rows(index: pd.Index, first: int, every: Any) -> list[int]:

@@ -192,7 +192,7 @@ class VolatilityForecaster(PriceEstimator):
         moves, rows = self._moves(prices), []
         require_moves(moves, 1, "a forecast")
         last = moves.table.iloc[np.flatnonzero(~np.isnan(moves.raw))[-1], 0]
-        for states, totals in self._paths(moves, steps):
+        for states, totals in self._paths(moves.revised(), steps):
             changes = self._simple(np.sort(totals))
             returns = changes[[int(share * _PATHS) for share in shares]]
             levels = last + returns if self.returns_.differences_ else last * (1 + returns)

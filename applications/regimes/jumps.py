@@ -9,7 +9,7 @@ from .shapes import Array
 # first pair catches a 4:3 split and spares the crash of October 1987 (-0.23). The second catches
 # a slip in a quiet series, and spares the overnight gap between minute bars.
 _LIMITS = (10, 0.27), (30, 0.05)
-_SPIKE = 8
+_SPIKE = 7  # Deviations that suffice if the next move undoes them.
 _WINDOW = 30
 
 

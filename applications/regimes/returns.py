@@ -27,11 +27,25 @@ class Moves(NamedTuple):
     raw: Array  # NaN on the first date, and where the price is unusable
     seen: Array  # NaN also where the price is unchanged, or the move is set aside
     set_aside: dict[str, Array]  # a mask for each reason
+    spikes: Array  # the row that each rebound undoes
 
     @property
     def believed(self) -> Array:
         """The moves that count towards a volatility: those seen, and the zeros."""
         return np.where(np.logical_or.reduce([*self.set_aside.values()]), np.nan, self.raw)
+
+    @property
+    def withdrawn(self) -> Array:
+        """The spikes that the very next row undoes."""
+        return np.asarray(self.spikes[self.set_aside["rebound"][self.spikes + 1]])
+
+    def revised(self) -> "Moves":
+        """Leave out the withdrawn spikes, which is right from one row after each."""
+        if not len(withdrawn := self.withdrawn):
+            return self
+        raw, seen = self.raw.copy(), self.seen.copy()
+        raw[withdrawn] = seen[withdrawn] = np.nan
+        return self._replace(raw=raw, seen=seen)
 
 
 @exported_from("hmmkit_apps.regimes")
@@ -115,7 +129,8 @@ class Returns(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             "jump": jumps & ~rebounds,
             "rebound": rebounds,
         }
-        return Moves(table, raw, np.where(moved & ~jumps & ~rebounds, raw, np.nan), set_aside)
+        seen = np.where(moved & ~jumps & ~rebounds, raw, np.nan)
+        return Moves(table, raw, seen, set_aside, np.flatnonzero(moved)[:-1][rebounds[moved][1:]])
 
     def transform(self, prices: Any) -> pd.DataFrame:
         """Give a table of shape (n_dates, 1 + n_features): the return, and then the features."""
@@ -128,15 +143,17 @@ class Returns(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         -------
         DataFrame
             By date: ``price``, ``move`` and ``kind``. That is "non-positive" for the price,
-            "jump" for a likely split or bad print, "rebound" for a move that undoes the spike
-            before it, or "gap" for the move over a long break in the dates.
+            "jump" for a likely split or bad print, "gap" for the move over a long break in the
+            dates, or "rebound" for a move that undoes a spike, whose date is in ``undoes``.
         """
-        table, raw, _, set_aside = self.moves(prices)
+        table, raw, _, set_aside, spikes = self.moves(prices)
         found = [
             pd.DataFrame({"kind": kind, "price": table.iloc[mask, 0], "move": raw[mask]})
             for kind, mask in set_aside.items()
         ]
-        return pd.concat(found).sort_index()
+        undoes = pd.Series(table.index[spikes], table.index[set_aside["rebound"]])
+        anomalies = pd.concat(found).sort_index()
+        return anomalies.assign(undoes=undoes.reindex(anomalies.index))
 
 
 def rows_of(moves: Moves) -> pd.DataFrame:

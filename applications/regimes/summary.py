@@ -65,6 +65,7 @@ def _chance(value: float) -> str:
 def sheets(analysis: Analysis) -> list[Sheet]:
     """Tabulate the regimes, the transitions and the forecast."""
     amount, period, ahead = analysis.amount, analysis.period, analysis.forecast
+    change = "Change" if analysis.differences else "Log return"
     regimes = [
         [
             name,
@@ -90,8 +91,8 @@ def sheets(analysis: Analysis) -> list[Sheet]:
     ]
     return [
         Sheet(
-            "Regimes (return and volatility a year, in hindsight)",
-            ["Regime", "Return", "Volatility", "Share", "Usual length"],
+            "Regimes, in hindsight, with figures by the year",
+            ["Regime", change, "Volatility", "Share", "Usual length"],
             regimes,
         ),
         Sheet(
