@@ -1,0 +1,65 @@
+"""What is known of words, from a word list and from the training corpus.
+
+A word's facts are packed into the one integer that a trie holds for it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .arrays import Array, to_text
+from .dictionary import Entry
+from .symbols import LAST_ALONE, SIGN
+from .units import find_units
+
+LONGEST = 7
+# The level of a word is CERTAIN + 2 log2 of its probability, and 0 if it is unknown.
+CERTAIN = 56
+LEVEL = 0x3F
+SEEN_SHIFT, KIND_SHIFT = 6, 8  # How often the corpus has it, 0 to 3; and its kind, 0 if unlisted.
+
+# Parts of speech as jieba's list spells them. A tag counts as the longest one that it starts with.
+KINDS = ("unlisted", "", "n", "nr", "nrt", "nrfg", "ns", "nt", "nz", *"vadmqrtilcpufb")
+N_KINDS = len(KINDS)
+
+
+def levels(counts: Array) -> Array:
+    """Turn counts into levels."""
+    shares = np.maximum(counts, 1) / max(counts.sum(), 1)
+    scale = np.maximum(np.rint(CERTAIN + 2 * np.log2(shares)), 1)
+    return np.where(counts > 0, scale, 0).astype(np.int32)
+
+
+def listed_facts(entries: Sequence[Entry]) -> dict[str, int]:
+    """Give the facts of a word list, by each word's symbols."""
+    units = find_units("".join(f"{entry.word}\0" for entry in entries))
+    symbols = np.where(units.symbols <= LAST_ALONE, SIGN, units.symbols).astype(np.int32)
+    ends = np.cumsum([len(entry.word) + 1 for entry in entries], dtype=np.intp) - 1
+    symbols[1:][np.searchsorted(units.starts[1:], ends)] = 0
+    counts: dict[str, float] = {}
+    tags: dict[str, str] = {}
+    # Spellings that fold together add up, and the commonest gives the tag.
+    spelt = zip(to_text(symbols[1:-1]).split("\0"), entries, strict=False)
+    for word, entry in sorted(spelt, key=lambda pair: pair[1].frequency):
+        if len(word) <= LONGEST and chr(SIGN) not in word:
+            counts[word], tags[word] = counts.get(word, 0) + entry.frequency, entry.tag
+    kinds = {
+        tag: KINDS.index(max(filter(tag.startswith, KINDS), key=len)) or 1
+        for tag in set(tags.values())
+    }
+    found = levels(np.array(list(counts.values()))).tolist()
+    return {
+        word: level | kinds[tags[word]] << KIND_SHIFT
+        for word, level in zip(counts, found, strict=True)
+    }
+
+
+def with_counts(facts: Array, counts: Array) -> Array:
+    """Add the counts in a corpus to listed facts. A listed word keeps its level."""
+    seen = np.searchsorted([1, 2, 5], counts, side="right") << SEEN_SHIFT
+    return (np.where(facts > 0, facts, levels(counts)) | seen).astype(np.int32)
+
+
+def has_word_list(facts: Array) -> bool:
+    """Tell whether any of the words comes from a word list."""
+    return bool(facts.max(initial=0) >> KIND_SHIFT)
