@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .outputs import check_outputs
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -111,7 +113,7 @@ def regimes(
     for message, conflict in conflicts.items():
         if conflict:
             raise ValueError(message)
-    _check_outputs([file, model], [csv, html, save])
+    check_outputs([file, model], [csv, html, save])
 
     from rich.console import Console
 
@@ -176,16 +178,6 @@ def regimes(
 
 def _whole(text: str | None) -> Any:
     return int(text) if text is not None and text.isdecimal() else text
-
-
-def _check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
-    taken = [path.resolve() for path in inputs if path]
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise ValueError(f"{path} is named twice, and would be overwritten.")
-        if not path.resolve().parent.is_dir():
-            raise ValueError(f"Cannot write {path}: its folder does not exist.")
-        taken.append(path.resolve())
 
 
 def _oil_prices() -> "pd.DataFrame":

@@ -94,7 +94,7 @@ class RegimeDetector(PriceEstimator):
             candidates = range(1, most + 1)
         else:
             n = check_count("The number of regimes", self.n_regimes, 1, _MOST_REGIMES)
-            require_moves(moves, max(FEWEST_MOVES, _MOVES_PER_REGIME * n), f"fitting {n} regimes")
+            require_moves(moves, max(FEWEST_MOVES, _MOVES_PER_REGIME * n), f"a {n}-regime model")
             candidates = range(n, n + 1)
         fits = [fit_regimes(rows, believed, n, self.emission, self.stickiness) for n in candidates]
         best = min(fits, key=lambda fit: fit.hmm.bic(rows)) if len(fits) > 1 else fits[0]
@@ -227,9 +227,10 @@ class RegimeDetector(PriceEstimator):
         parts = []
         for model, moves, begin in self._walk(prices, start, every):
             filtered = model._filter(moves)
-            densities = model._log_densities(moves, filtered)[begin:]
-            seen = filtered.index[begin - 1]
-            parts.append(filtered.iloc[begin:].assign(log_density=densities, fitted_until=seen))
+            densities, seen = model._log_densities(moves, filtered), filtered.index[begin - 1]
+            # A view would keep each refit's whole history alive.
+            part = filtered.iloc[begin:].copy()
+            parts.append(part.assign(log_density=densities[begin:].copy(), fitted_until=seen))
         table = walked(parts)
         table.insert(0, "regime", self._labels(table.iloc[:, :-2]))
         return table

@@ -190,8 +190,9 @@ class VolatilityForecaster(PriceEstimator):
         tail = max(round((1 - _check_share("level", level)) * _PATHS), 1)
         shares = [_check_share("A quantile", share) for share in quantiles]
         moves, rows = self._moves(prices), []
-        require_moves(moves, 1, "a forecast")
-        last = moves.table.iloc[np.flatnonzero(~np.isnan(moves.raw))[-1], 0]
+        if not len(priced := np.flatnonzero(~np.isnan(moves.raw))):
+            raise ValueError("Too little data: a forecast needs at least 2 usable prices.")
+        last = moves.table.iloc[priced[-1], 0]
         for states, totals in self._paths(moves.revised(), steps):
             changes = self._simple(np.sort(totals))
             returns = changes[[int(share * _PATHS) for share in shares]]

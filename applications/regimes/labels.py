@@ -44,7 +44,7 @@ def steady_labels(probabilities: Array, confidence: float, patience: int) -> Arr
         exits.append(np.append(np.flatnonzero(leaving), n))
     # The first rows know too little for their label to be worth holding.
     row = int(np.append(np.flatnonzero(probabilities.max(axis=1) >= _FIRST_HOLD), n)[0])
-    labels = likeliest.astype(np.int8)
+    labels: Array = likeliest.astype(np.int8)
     while row < n:
         regime = likeliest[row]
         end = exits[regime][exits[regime].searchsorted(row)]
