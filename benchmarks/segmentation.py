@@ -135,7 +135,9 @@ def startup(corpora, folder):
         ("python -m jieba", [sys.executable, "-m", "jieba"], ""),
         ("hmmkit segment", COMMAND, "no slower"),
     ]:
-        seconds = fastest(lambda c=command: subprocess.check_output([*c, path], stderr=subprocess.DEVNULL), 5)
+        seconds = fastest(
+            lambda c=command: subprocess.check_output([*c, path], stderr=subprocess.DEVNULL), 5
+        )
         report(name, f"{seconds:.2f} s", goal)
 
 

@@ -1,5 +1,6 @@
 """Array types, and text as an array of code points."""
 
+import codecs
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ Array = NDArray[Any]
 
 def to_codes(text: str) -> Array:
     """Give the code points of any string, lone surrogates included."""
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
+    return np.frombuffer(codecs.utf_32_le_encode(text, "surrogatepass")[0], np.int32)
 
 
 def to_text(codes: Array) -> str:
     """Undo `to_codes`."""
-    return str(codes.data, "utf-32-le", "surrogatepass")
+    return codecs.utf_32_le_decode(codes, "surrogatepass", True)[0]

@@ -6,20 +6,20 @@ from hmmkit.engine import kernel
 
 from .arrays import Array
 from .lexicon import KIND_SHIFT, KINDS, LEVEL, LONGEST
-from .symbols import DATE, NUMBER, NUMERAL, SMALL_NUMBER, YEAR
-from .tags import E
-from .trie import ABSENT, ROOT, VALUE, child
+from .loops import inner
+from .symbols import DATE, NUMBER, NUMERAL, PUNCTUATION, SMALL_NUMBER, YEAR
+from .tags import B, E
+from .trie import ABSENT, ROOT, VALUE, child, may_have
 from .units import CUT, FREE
 
 # Levels of frequency: about one word in 8 million, and one in 4,000.
 _COMMON, _FUNCTION_WORD = 10, 32
-_IDIOM = KINDS.index("i")
+_WHOLES = KINDS.index("i"), KINDS.index("nrfg")  # Idioms and full names
 _MAGNITUDES = tuple(map(ord, "十百千万亿"))
-_PARTICLES = tuple(map(ord, "的了是在"))
-_ORDINAL, _DAY, _ERA, _MINUTE = map(ord, "第号代分")
+_ORDINAL, _YEAR, _MONTH, _DAY = map(ord, "第年月日")
 
 
-@kernel
+@inner
 def _listed(lexicon: Array, symbols: Array, begin: int, end: int) -> int:
     """Give the facts of a word, or 0 unless the word list has it."""
     node = ROOT
@@ -30,8 +30,10 @@ def _listed(lexicon: Array, symbols: Array, begin: int, end: int) -> int:
     return lexicon[node, VALUE] if lexicon[node, VALUE] >> KIND_SHIFT else 0
 
 
-@kernel
-def _best_join(lexicon: Array, symbols: Array, gaps: Array, bounds: Array, k: int) -> tuple[int, int]:
+@inner
+def _best_join(
+    lexicon: Array, symbols: Array, gaps: Array, bounds: Array, k: int
+) -> tuple[int, int]:
     """Find the longest common word made of word `k` and the next ones: its last word and level."""
     begin, node = bounds[k], ROOT
     best, level, n_long = k, 0, 0
@@ -40,18 +42,20 @@ def _best_join(lexicon: Array, symbols: Array, gaps: Array, bounds: Array, k: in
         if end - begin > LONGEST or (last > k and gaps[start] == CUT):
             break
         for t in range(start, end):
+            if t > begin and not may_have(lexicon, node, symbols[t]):
+                return best, level
             node = child(lexicon, node, symbols[t])
             if node == ABSENT:
                 return best, level
         facts, n_long = lexicon[node, VALUE], n_long + (end - start > 1)
         kind = facts >> KIND_SHIFT
-        # Two full words make a phrase, such as 中国/科学院, unless they are an idiom.
-        if last > k and kind and (kind == _IDIOM or (n_long < 2 and facts & LEVEL >= _COMMON)):
+        # Two full words make a phrase, such as 中国/科学院, unless they are an idiom or a name.
+        if last > k and kind and (kind in _WHOLES or (n_long < 2 and facts & LEVEL >= _COMMON)):
             best, level = last, facts & LEVEL
     return best, level
 
 
-@kernel
+@inner
 def _is_quantity(symbols: Array, classes: Array, begin: int, middle: int, end: int) -> bool:
     """Tell whether two words are one date or number, as 2000/年, 3/万 and 第/3 are."""
     first, last = classes[symbols[middle - 1]], symbols[end - 1]
@@ -64,31 +68,50 @@ def _is_quantity(symbols: Array, classes: Array, begin: int, middle: int, end: i
         return False
     if end - middle > 1 or classes[last] != DATE:
         return False
-    if last == ord("年"):  # 2000年 names a year, but 20/年 counts them.
+    if last == _YEAR:  # 2000年 names a year, but 20/年 counts them.
         return first == YEAR or (first == NUMERAL and middle - begin == 4)
-    return first == SMALL_NUMBER or (first == NUMERAL and last in (ord("月"), ord("日")))
+    return first == SMALL_NUMBER or (first == NUMERAL and last in (_MONTH, _DAY))
 
 
 @kernel
 def coarsen(tags: Array, symbols: Array, gaps: Array, classes: Array, lexicon: Array) -> Array:
     """Give whether a coarse word ends at each step."""
     ends = tags >= E
-    bounds, n_words = np.zeros(len(tags) + 1, np.intp), 0
+    bounds = np.zeros(len(tags) + 1, np.intp)
+    n_words = _split(tags, symbols, gaps, lexicon, ends, bounds)
+    _join(symbols, gaps, classes, lexicon, ends, bounds[: n_words + 1])
+    return ends
+
+
+@inner
+def _split(
+    tags: Array, symbols: Array, gaps: Array, lexicon: Array, ends: Array, bounds: Array
+) -> int:
+    """Part function words that the list does not join, such as 都是, and list the words' bounds."""
+    n_words = 0
     for t in range(len(tags)):
-        begin = bounds[n_words]
-        # Two function words that the list does not join, such as 都是, are not one word.
-        if t == begin and tags[t] < E and tags[t + 1] == E and gaps[t + 1] == FREE:
+        if tags[t] == B and tags[t + 1] == E and gaps[t + 1] == FREE:
             ends[t] = not _listed(lexicon, symbols, t, t + 2) and (
-                min(_listed(lexicon, symbols, t, t + 1) & LEVEL, _listed(lexicon, symbols, t + 1, t + 2) & LEVEL) >= _FUNCTION_WORD
+                min(
+                    _listed(lexicon, symbols, t, t + 1) & LEVEL,
+                    _listed(lexicon, symbols, t + 1, t + 2) & LEVEL,
+                )
+                >= _FUNCTION_WORD
             )
         bounds[n_words + 1] = t + 1
         n_words += ends[t]
-    bounds = bounds[: n_words + 1]
+    return n_words
 
+
+@inner
+def _join(
+    symbols: Array, gaps: Array, classes: Array, lexicon: Array, ends: Array, bounds: Array
+) -> None:
+    """Join words from left to right."""
     k = 0
-    while k < n_words - 1:
+    while k < len(bounds) - 2:
         last = k
-        if gaps[bounds[k + 1]] == CUT:
+        if gaps[bounds[k + 1]] == CUT or classes[symbols[bounds[k + 1]]] == PUNCTUATION:
             pass
         elif _is_quantity(symbols, classes, bounds[k], bounds[k + 1], bounds[k + 2]):
             last = k + 1
@@ -97,7 +120,6 @@ def coarsen(tags: Array, symbols: Array, gaps: Array, classes: Array, lexicon: A
             # The last piece may belong with what follows instead.
             if last == k + 1 and _best_join(lexicon, symbols, gaps, bounds, last)[1] > level:
                 last = k
-        for inner in range(k + 1, last + 1):
-            ends[bounds[inner] - 1] = False
+        for joined in range(k + 1, last + 1):
+            ends[bounds[joined] - 1] = False
         k = last + 1
-    return ends

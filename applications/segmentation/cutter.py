@@ -1,7 +1,8 @@
 """Cutting text of any length with a trained model. This imports no scikit-learn."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from .dictionary import LONGEST_ENTRY
 from .lexicon import has_word_list
 from .symbols import CLASSES, EDGE
 from .tags import N_ARCS, E, best_tags
+from .trie import EMPTY
 from .units import find_units
 from .weights import Weights, vocabulary
 
 BLOCK = 2**13  # Characters decoded at once; their arrays fit the processor's cache.
 LONGEST_WORD = 2**18
+_MOST_THREADS = 3  # Making strings needs the GIL, so more would only wait.
 _LOOKAHEAD = LONGEST_ENTRY + 24
 _TEXT_BREAK, _WORD_BREAK = "\0", "\1"
 
@@ -31,8 +34,8 @@ class Cutter:
         if granularity not in ("coarse", "fine"):
             raise ValueError(f"granularity is 'coarse' or 'fine', not {granularity!r}.")
         self._model, self._is_plugin = model, not isinstance(model, Weights)
-        self._user_words = vocabulary(user_words).trie if user_words else None
-        self._lexicon = None
+        self._user_words = vocabulary(user_words).trie if user_words else EMPTY
+        self._lexicon = EMPTY  # Fine words need none.
         if granularity == "coarse":
             if not (isinstance(model, Weights) and has_word_list(model.lexicon.values)):
                 raise ValueError("Coarse words need a perceptron trained with a word list.")
@@ -46,10 +49,7 @@ class Cutter:
             scores = np.ascontiguousarray(scores, float)
             if scores.shape != (len(symbols), N_ARCS) or not np.isfinite(scores).all():
                 raise ValueError(f"A scorer must give {N_ARCS} finite scores for each step.")
-        tags = best_tags(scores, gaps)
-        if self._lexicon is None:
-            return _word_ends(tags >= E, starts, symbols)
-        return _word_ends(coarsen(tags, symbols, gaps, CLASSES, self._lexicon), starts, symbols)
+        return _word_ends(scores, symbols, starts, gaps, CLASSES, self._lexicon)
 
     def stream(self, pieces: Iterable[str]) -> Iterator[tuple[str, Array]]:
         """Cut one text that arrives in pieces, in bounded memory.
@@ -91,16 +91,21 @@ class Cutter:
         bounds = np.concatenate(parts)
         return np.column_stack([bounds[:-1], bounds[1:]])
 
-    def cut_many(self, texts: Sequence[str]) -> list[list[str]]:
+    def cut_many(self, texts: Sequence[str], n_threads: int = 1) -> list[list[str]]:
         """Give the words of each text, decoding short ones together."""
-        words: list[list[str]] = []
+        blocks = []
         begin = size = 0
         for end, text in enumerate(texts):
             size += len(text) + 1
             if size > BLOCK and end > begin:
-                words += self._cut_together(texts[begin:end])
+                blocks.append(texts[begin:end])
                 begin, size = end, len(text) + 1
-        return words + self._cut_together(texts[begin:])
+        blocks.append(texts[begin:])
+        n_threads = min(n_threads, _MOST_THREADS, len(blocks) // 2)
+        if n_threads < 2 or self._is_plugin:
+            return list(chain.from_iterable(map(self._cut_together, blocks)))
+        with ThreadPoolExecutor(n_threads) as pool:
+            return list(chain.from_iterable(pool.map(self._cut_together, blocks)))
 
     def _cut_together(self, texts: Sequence[str]) -> list[list[str]]:
         joined = _TEXT_BREAK.join(texts)
@@ -119,7 +124,11 @@ def split_at(text: str, ends: Array) -> list[str]:
 
 
 @kernel
-def _word_ends(is_end: Array, starts: Array, symbols: Array) -> tuple[Array, Array]:
+def _word_ends(
+    scores: Array, symbols: Array, starts: Array, gaps: Array, classes: Array, lexicon: Array
+) -> tuple[Array, Array]:
+    tags = best_tags(scores, gaps)
+    is_end = coarsen(tags, symbols, gaps, classes, lexicon) if len(lexicon) > 1 else tags >= E
     ends, final = np.empty(len(starts), np.intp), np.empty(len(starts), np.bool_)
     n = 0
     for t in range(1, len(starts) - 1):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -35,6 +36,8 @@ class Segmenter(Saved, BaseEstimator):
     granularity : {"fine", "coarse"}, default="fine"
         Fine words follow the corpus. Coarse ones also join dates, and neighbours that make a
         common word of `word_list`. This and `user_dict` can be changed without fitting again.
+    n_jobs : int, optional
+        Threads for `predict`. By default, large inputs use up to three cores.
 
     Attributes
     ----------
@@ -51,11 +54,13 @@ class Segmenter(Saved, BaseEstimator):
         word_list: Source | None = None,
         user_dict: Source | None = None,
         granularity: str = "fine",
+        n_jobs: int | None = None,
     ) -> None:
         self.scorer = scorer
         self.word_list = word_list
         self.user_dict = user_dict
         self.granularity = granularity
+        self.n_jobs = n_jobs
 
     @classmethod
     def pretrained(cls, granularity: str = "coarse", *, user_dict: Source | None = None) -> Self:
@@ -123,7 +128,8 @@ class Segmenter(Saved, BaseEstimator):
         """
         if isinstance(X, str | bytes) or not isinstance(X, Iterable) or hasattr(X, "columns"):
             raise ValueError("predict takes a list or one column of texts. For one text, use cut.")
-        return self._cutter.cut_many([x if isinstance(x, str) else _joined(x) for x in X])
+        texts = [x if isinstance(x, str) else _joined(x) for x in X]
+        return self._cutter.cut_many(texts, effective_n_jobs(self.n_jobs or -1))
 
     def evaluate(self, X: Iterable[Iterable[str]]) -> Scores:
         """Cut the joined words of each sentence, and give precision, recall and more."""

@@ -11,8 +11,9 @@ from hmmkit.engine import compiled_viterbi, kernel
 
 from .arrays import Array
 from .lexicon import CERTAIN, KIND_SHIFT, LEVEL, LONGEST, N_KINDS, SEEN_SHIFT
+from .loops import inner
 from .symbols import EDGE, N_CLASSES
-from .trie import ABSENT, ROOT, VALUE, child
+from .trie import ABSENT, ROOT, VALUE, child, may_have
 
 N_FEATURES = 24
 # The generative scorers use only the first three: this symbol, the one before, and their pair.
@@ -35,34 +36,44 @@ def allot_rows(lengths: Array) -> tuple[Array, int]:
     return bounds[:-1].astype(np.int32), int(bounds[-1])
 
 
-@kernel
-def _match(symbols: Array, lexicon: Array) -> tuple[Array, Array]:
+@inner
+def _match(
+    symbols: Array, lexicon: Array, alive: Array, nodes: Array, short: Array, longest: Array
+) -> None:
     """Look up every word in the text.
 
-    Returns the facts of the words of 1 to 4 units that start at each step; and, for listed and
-    for seen words, the longest that starts at a step, ends at it, and crosses the gap before it.
+    `short` gets the facts of the words of 1 to 4 units that start at each step. `longest` gets,
+    for listed and for seen words, the longest that starts there, ends there, and crosses into it.
     """
-    n = len(symbols)
-    short, longest = np.zeros((n, 4), np.int32), np.zeros((n, 2, 3), np.uint8)
-    for t in range(n):
-        node = ROOT
-        for length in range(1, min(LONGEST, n - t) + 1):
-            last = t + length - 1
-            node = child(lexicon, node, symbols[last])
-            if node == ABSENT:
-                break
-            facts = lexicon[node, VALUE]
+    # Taking one length at a time lets the processor wait for many lookups at once.
+    # No word holds an EDGE, so none runs past the last step.
+    n_alive = len(symbols)
+    for step in range(n_alive):
+        alive[step], nodes[step] = step, ROOT
+    for length in range(1, LONGEST + 1):
+        n_before, n_alive = n_alive, 0
+        for k in range(np.uintp(n_before)):
+            t = alive[k]
+            last = t + np.uintp(length - 1)
+            node = child(lexicon, nodes[k], symbols[last])
+            alive[n_alive], nodes[n_alive] = t, node
+            n_alive += node != ABSENT
+        n_before, n_alive = n_alive, 0
+        for k in range(np.uintp(n_before)):
+            t, found = alive[k], nodes[k]
+            facts = lexicon[np.uintp(found), VALUE]
+            alive[n_alive], nodes[n_alive] = t, found
+            n_alive += may_have(lexicon, found, symbols[t + np.uintp(length)])
             if length <= 4:
                 short[t, length - 1] = facts
-            if length == 1 or not facts:
-                continue
-            for source, known in enumerate((facts >> KIND_SHIFT, facts >> SEEN_SHIFT & 3)):
-                size = min(length, 5) if known else 0
-                longest[t, source, _STARTING] = max(longest[t, source, _STARTING], size)
-                longest[last, source, _ENDING] = max(longest[last, source, _ENDING], size)
-                for u in range(t + 1, last + 1):
-                    longest[u, source, _CROSSING] = max(longest[u, source, _CROSSING], size)
-    return short, longest
+            if length > 1:
+                last = t + np.uintp(length - 1)
+                for source, known in enumerate((facts >> KIND_SHIFT, facts >> SEEN_SHIFT & 3)):
+                    size = min(length, 5) * (known > 0)
+                    longest[t, source, _STARTING] = max(longest[t, source, _STARTING], size)
+                    longest[last, source, _ENDING] = max(longest[last, source, _ENDING], size)
+                    for u in range(t + np.uintp(1), last + np.uintp(1)):
+                        longest[u, source, _CROSSING] = max(longest[u, source, _CROSSING], size)
 
 
 @kernel
@@ -107,16 +118,37 @@ def feature_rows(symbols: Array, classes: Array, grams: Array, lexicon: Array) -
     No feature looks past an EDGE, so sentences get the same words alone as together.
     """
     singles, pairs = _blocks(symbols, grams)
-    short, longest = _match(symbols, lexicon)
+    n = len(symbols)
+    short, longest = np.zeros((n, 4), np.int32), np.zeros((n, 2, 3), np.uint8)
+    _match(symbols, lexicon, np.empty(n, np.uintp), np.empty(n, np.int32), short, longest)
     places, facts = _likeliest_words(short)
-    rows = np.zeros((len(symbols), N_FEATURES), np.uint32)
+    rows = np.zeros((n, N_FEATURES), np.uint32)
+    _fill(rows, symbols, classes, singles, pairs, short, longest, places, facts)
+    return rows
 
-    def lengths(a: int, b: int, c: int) -> int:
-        return (a * 6 + b) * 6 + c
 
-    def band(word: int) -> int:
-        return (word & LEVEL) >> 2
+@inner
+def _lengths(a: int, b: int, c: int) -> int:
+    return (a * 6 + b) * 6 + c
 
+
+@inner
+def _band(facts: int) -> int:
+    return (facts & LEVEL) >> 2
+
+
+@inner
+def _fill(
+    rows: Array,
+    symbols: Array,
+    classes: Array,
+    singles: Array,
+    pairs: Array,
+    short: Array,
+    longest: Array,
+    places: Array,
+    facts: Array,
+) -> None:
     for step in range(1, len(symbols)):
         # Unsigned indices spare numba its check for negative ones.
         t, left, right = np.uintp(step), np.uintp(step - 1), np.uintp(step + 1)
@@ -142,17 +174,24 @@ def feature_rows(symbols: Array, classes: Array, grams: Array, lexicon: Array) -
         patterns = (
             shape * N_CLASSES + classes[symbols[right]],
             repeats * _PLACES + place,
-            lengths(longest[left, _LISTED, _ENDING], listed[_STARTING], listed[_CROSSING]),
-            lengths(listed[_ENDING], longest[right, _LISTED, _STARTING], longest[right, _LISTED, _CROSSING]),
-            lengths(longest[left, _SEEN, _ENDING], known[_STARTING], known[_CROSSING]),
-            lengths(known[_ENDING], longest[right, _SEEN, _STARTING], longest[right, _SEEN, _CROSSING]),
+            _lengths(longest[left, _LISTED, _ENDING], listed[_STARTING], listed[_CROSSING]),
+            _lengths(
+                listed[_ENDING],
+                longest[right, _LISTED, _STARTING],
+                longest[right, _LISTED, _CROSSING],
+            ),
+            _lengths(longest[left, _SEEN, _ENDING], known[_STARTING], known[_CROSSING]),
+            _lengths(
+                known[_ENDING], longest[right, _SEEN, _STARTING], longest[right, _SEEN, _CROSSING]
+            ),
             (places[left] * _PLACES + place) * _PLACES + places[right],
-            (band(word) * 4 + seen) * _PLACES + place,
+            (_band(word) * 4 + seen) * _PLACES + place,
             (kind * 4 + seen) * _PLACES + place,
-            (band(short[left, 1]) * 16 + band(short[t, 1])) * 4 + (short[t, 1] >> SEEN_SHIFT & 3),
-            (band(short[t, 0]) * 16 + band(short[right, 0])) * 4 + (place == 0) + 2 * (places[right] == 0),
+            (_band(short[left, 1]) * 16 + _band(short[t, 1])) * 4 + (short[t, 1] >> SEEN_SHIFT & 3),
+            (_band(short[t, 0]) * 16 + _band(short[right, 0])) * 4
+            + (place == 0)
+            + 2 * (places[right] == 0),
             (short[t, 1] >> KIND_SHIFT) * N_KINDS + (short[left, 1] >> KIND_SHIFT),
         )
-        for k, pattern in enumerate(patterns):
-            rows[t, 12 + k] = 1 + k * _PATTERN_ROWS + pattern
-    return rows
+        for k in range(_PATTERNS):
+            rows[t, 12 + k] = 1 + k * _PATTERN_ROWS + patterns[k]

@@ -1,6 +1,7 @@
 """Training an averaged structured perceptron."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .lexicon import LONGEST, with_counts
 from .symbols import CLASSES, EDGE, LAST_ALONE
 from .tags import N_ARCS, SOURCES, TARGETS, E, best_tags, to_arcs
 from .units import CUT, FREE
-from .weights import Vocabulary, sum_rows
+from .weights import Vocabulary
 
 _FOLDS = 10
 
@@ -24,7 +25,12 @@ def _same(values: Array) -> Array:
 
 
 # An update also moves the arcs that share a tag or a cut, which matters on a small corpus.
-_LIKENESS = (0.5 * _same(np.arange(N_ARCS)) + _same(TARGETS) + 0.5*_same(TARGETS >= E) + 0.5*_same(SOURCES >= E)) / 2.5
+_LIKENESS = (
+    0.5 * _same(np.arange(N_ARCS))
+    + _same(TARGETS)
+    + 0.5 * _same(TARGETS >= E)
+    + 0.5 * _same(SOURCES >= E)
+) / 2.5
 
 
 def held_out_rows(corpus: Corpus, grams: Vocabulary) -> tuple[Array, Vocabulary]:
@@ -49,7 +55,7 @@ def held_out_rows(corpus: Corpus, grams: Vocabulary) -> tuple[Array, Vocabulary]
     edges = np.flatnonzero(symbols == EDGE)
     bounds = np.unique(edges[np.linspace(0, len(edges) - 1, _FOLDS + 1).astype(int)])
     rows = np.zeros((len(symbols), N_FEATURES), np.uint32)
-    for first, last in zip(bounds, bounds[1:], strict=False):
+    for first, last in pairwise(bounds):
         own = np.bincount(ids[(first < begins) & (begins < last)], minlength=len(index))
         held_out[nodes, trie.VALUE] = with_counts(facts, counts - own)
         fold = feature_rows(symbols[first : last + 1], CLASSES, grams.trie, held_out)
@@ -83,6 +89,22 @@ def train(
 
 
 @kernel
+def _sum_rows(rows: Array, table: Array) -> Array:
+    """Add up each step's rows of the table."""
+    scores = np.empty((len(rows), N_ARCS))
+    for t in range(len(rows)):
+        # Plain variables stay in registers; an array of sums would not.
+        a = b = c = d = e = f = g = h = np.float32(0)
+        for k in range(N_FEATURES):
+            row = rows[t, k]
+            a, b, c, d = a + table[row, 0], b + table[row, 1], c + table[row, 2], d + table[row, 3]
+            e, f, g, h = e + table[row, 4], f + table[row, 5], g + table[row, 6], h + table[row, 7]
+        for arc, total in enumerate((a, b, c, d, e, f, g, h)):
+            scores[t, arc] = total
+    return scores
+
+
+@kernel
 def _epoch(
     rows: Array,
     arcs: Array,
@@ -97,7 +119,7 @@ def _epoch(
     """Update `weights` on each sentence, and in `lag` each update times when it came."""
     for i in range(len(sentences)):
         begin, end = sentences[i, 0], sentences[i, 1]
-        scores = sum_rows(rows[begin:end], weights)
+        scores = _sum_rows(rows[begin:end], weights)
         for t in range(begin, end):
             for arc in range(N_ARCS):
                 scores[t - begin, arc] += margin * (TARGETS[arc] != TARGETS[arcs[t]])

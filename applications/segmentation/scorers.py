@@ -123,7 +123,9 @@ class Perceptron(Scorer):
         rows, lexicon = perceptron.held_out_rows(corpus, grams)
         epochs = trange(self.epochs, desc="Training", unit="pass", disable=not self.verbose)
         rng = np.random.default_rng(self.random_state)
-        table = perceptron.train(corpus, rows, n_rows, epochs, float(self.margin), self.dropout, rng)
+        table = perceptron.train(
+            corpus, rows, n_rows, epochs, float(self.margin), self.dropout, rng
+        )
         counted = generative.context_table(rows, corpus.tags, n_rows, _DISCOUNT)
         return Weights(quantise(table + self.generative_weight * counted), grams, lexicon)
 

@@ -3,7 +3,8 @@
 A unit is a Chinese character, any other grapheme, or a run such as a number or a URL.
 """
 
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -12,7 +13,8 @@ from hmmkit.engine import kernel
 
 from . import symbols as sym
 from .arrays import Array, to_codes
-from .trie import ABSENT, ROOT, VALUE, child
+from .loops import inner
+from .trie import ABSENT, EMPTY, ROOT, VALUE, child
 
 # What is settled about the gap before a unit.
 FREE, CUT, JOIN = range(3)
@@ -35,26 +37,40 @@ _URL = (
 )
 _EMAIL = rf"[A-Za-z0-9][-A-Za-z0-9._%+']{{0,63}}+@{_HOST}(?:\.{_HOST})++"
 _ITSELF = -1
+# Nearly all of a Chinese text is these units of one code point, which need no match of their own.
+_SIMPLE = "[一-鿿，。、《》“”（）：；「」！？·\0]"
+# Most other units are short runs just before one of those.
+_COMMON_UNITS = (
+    (sym.SMALL_NUMBER, r"\d\d?+"),
+    (sym.YEAR, r"\d{4}"),
+    (sym.NUMBER, r"\d++"),
+    (_ITSELF, "[A-Za-zＡ-Ｚａ-ｚ](?=[一-鿿])"),  # T恤 and A股 are words.
+    (sym.FOREIGN, "[A-Za-z]++"),
+)
 # The first that matches wins.
 _UNITS = (
-    (sym.SMALL_NUMBER, r"\d\d?+(?=[一-鿿])"),  # The commonest cases come first, for speed.
-    (sym.YEAR, r"\d{4}(?=[一-鿿])"),
     (sym.EDGE, rf"\r\n|[\p{{Cc}}--\t]|[\s--\p{{Cc}}||\t]++{_MARK}*+"),
     (sym.SIGN, rf"(?=[A-Za-z0-9])(?:{_EMAIL}|{_URL}){_MARK}*+"),
     (sym.PERCENTAGE, rf"{_FIGURE}{_PERCENT}{_MARK}*+"),
-    (_ITSELF, r"[A-Za-zＡ-Ｚａ-ｚ](?=[一-鿿])"),  # T恤 and A股 are words.
     (sym.FOREIGN, rf"{_WORD}{_MARK}*+"),
     (sym.NUMBER, _FIGURE),
     (sym.SIGN, r"(?=[\p{S}\p{Extended_Pictographic}\p{Cf}--○]|[\#*\d]\uFE0F?\u20E3)\X"),
     (_ITSELF, rf"(?:\.{{2,}}+|…++|—++){_MARK}*+|\X"),
 )
-# Nearly all of a Chinese text is units of one code point, which need no match of their own.
-_SIMPLE = rf"(?>[一-鿿，。、《》“”（）：；「」！？\x00]+(?!{_MARK}))?+"
-_PATTERN = regex.compile(
-    rf"{_SIMPLE}(?:{'|'.join(f'({pattern})' for _, pattern in _UNITS)}|\Z)", regex.V1
-)
-_KINDS = np.array([0, *(kind for kind, _ in _UNITS)])
-_NO_WORDS = np.zeros((1, 3), np.int32)
+
+
+def _either(units: tuple[tuple[int, str], ...]) -> str:
+    return "|".join(f"({pattern})" for _, pattern in units)
+
+
+# The standard library's engine is faster, and the other knows Unicode's properties.
+_match_common: Any = re.compile(
+    f"{_SIMPLE}*+(?:(?:{_either(_COMMON_UNITS)})(?={_SIMPLE}|\\Z))?"
+).match
+_is_mark = regex.compile(_MARK).match
+_match_unit = regex.compile(_either(_UNITS), regex.V1).match
+_KINDS = np.array([0, *(kind for kind, _ in _COMMON_UNITS + _UNITS)])
+_NO_RUNS = np.zeros(0, np.intp)
 
 
 class Units(NamedTuple):
@@ -65,14 +81,22 @@ class Units(NamedTuple):
     gaps: Array  # FREE, CUT or JOIN before each
 
 
-def find_units(text: str, user_words: Array | None = None) -> Units:
+def find_units(text: str, user_words: Array = EMPTY) -> Units:
     """Read a text. The words in the trie `user_words` are joined, and cut from their neighbours."""
     runs: list[int] = []
-    for match in _PATTERN.finditer(text):
+    end = 0
+    while end < len(text):
+        match = _match_common(text, end)
+        before, end = end, match.end()
         if group := match.lastindex:
-            runs += (*match.span(group), group)
-    trie = _NO_WORDS if user_words is None else user_words
-    return Units(*_lay_out(to_codes(text), np.array(runs, np.intp), _KINDS, sym.folding(), trie))
+            runs += match.start(group), end, group
+        elif end < len(text):
+            # A mark belongs to the character that was just passed.
+            match = _match_unit(text, end - bool(end > before and _is_mark(text, end)))
+            end = match.end()
+            runs += match.start(), end, len(_COMMON_UNITS) + match.lastindex
+    found = np.array(runs, np.intp) if runs else _NO_RUNS
+    return Units(*_lay_out(to_codes(text), found, _KINDS, sym.folding(), user_words))
 
 
 @kernel
@@ -106,7 +130,7 @@ def _lay_out(
     return steps[:t], starts[:t], gaps[:t]
 
 
-@kernel
+@inner
 def _may_cut(codes: Array, symbols: Array, inside: Array, i: int) -> bool:
     """Allow a cut between units, and where letters meet digits or hyphens, as in Mate60-Pro."""
     if not inside[i]:
@@ -116,7 +140,7 @@ def _may_cut(codes: Array, symbols: Array, inside: Array, i: int) -> bool:
     return bool(in_word and (before >= ord("A")) != (after >= ord("A")))
 
 
-@kernel
+@inner
 def _mark_user_words(
     codes: Array, symbols: Array, inside: Array, trie: Array, marks: Array
 ) -> None:

@@ -11,13 +11,24 @@ from hmmkit.saved import Saved, exported_from
 
 from . import trie
 from .arrays import Array
-from .features import N_FEATURES, UNUSED, allot_rows, feature_rows
+from .features import N_FEATURES, allot_rows, feature_rows
 from .symbols import CLASSES
-from .tags import N_ARCS
+
+_LARGEST = 1023  # Twice this for each feature fits 16 bits.
+
+
+class _Cached(Saved):
+    """Leaves cached properties out of the saved state."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        for name in ("trie", "_packed"):
+            state["attributes"].pop(name, None)
+        return state
 
 
 @exported_from("hmmkit_apps.segmentation")
-class Vocabulary(Saved):
+class Vocabulary(_Cached):
     """Strings of symbols with a number each, as a saved model holds them.
 
     Parameters
@@ -29,11 +40,6 @@ class Vocabulary(Saved):
 
     def __init__(self, spelling: Array, values: Array) -> None:
         self.spelling, self.values = spelling, values
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state["attributes"].pop("trie", None)
-        return state
 
     @cached_property
     def trie(self) -> Array:
@@ -61,7 +67,7 @@ def index_grams(symbols: Array) -> tuple[Vocabulary, int]:
 
 
 @exported_from("hmmkit_apps.segmentation")
-class Weights(Saved):
+class Weights(_Cached):
     """A linear model of the arcs between tags, which every built-in scorer returns.
 
     Parameters
@@ -77,27 +83,28 @@ class Weights(Saved):
 
     def __call__(self, symbols: Array) -> Array:
         """Score the arcs into each step, giving an array of shape (n_steps, 8)."""
-        rows = feature_rows(symbols, CLASSES, self.grams.trie, self.lexicon.trie)
-        return sum_rows(rows, self.table)
+        return _score(symbols, CLASSES, self.grams.trie, self.lexicon.trie, self._packed)
+
+    @cached_property
+    def _packed(self) -> Array:
+        """The table made positive, so that four scores add up as one 64-bit integer."""
+        return np.ascontiguousarray(self.table + _LARGEST).view(np.uint64)
 
 
 def quantise(table: Array) -> Array:
     """Round to integers, which add up exactly and compress well. Only their ratios matter."""
-    scale = 1023 / (np.abs(table).max() or 1)
+    scale = _LARGEST / (np.abs(table).max() or 1)
     return np.asarray(np.rint(table * scale), np.int16)
 
 
 @kernel
-def sum_rows(rows: Array, table: Array) -> Array:
-    """Add up each step's rows of the table."""
-    scores = np.empty((len(rows), N_ARCS))
+def _score(symbols: Array, classes: Array, grams: Array, lexicon: Array, packed: Array) -> Array:
+    rows = feature_rows(symbols, classes, grams, lexicon)
+    sums = np.empty((len(rows), 2), np.uint64)
     for t in range(len(rows)):
-        # Plain variables stay in registers; an array of sums would not.
-        a = b = c = d = e = f = g = h = table[UNUSED, 0] + table[UNUSED, 0]  # Zero, of the type of a sum
+        low = high = np.uint64(0)
         for k in range(N_FEATURES):
-            row = rows[t, k]
-            a, b, c, d = a + table[row, 0], b + table[row, 1], c + table[row, 2], d + table[row, 3]
-            e, f, g, h = e + table[row, 4], f + table[row, 5], g + table[row, 6], h + table[row, 7]
-        for arc, total in enumerate((a, b, c, d, e, f, g, h)):
-            scores[t, arc] = total
-    return scores
+            low += packed[rows[t, k], 0]
+            high += packed[rows[t, k], 1]
+        sums[t, 0], sums[t, 1] = low, high
+    return sums.view(np.uint16)
