@@ -8,17 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hmmkit.classifier import HMMClassifier
-    from hmmkit.forecast import Forecast
-    from hmmkit.hmm import HMM
-    from hmmkit.metrics import token_scorer
+    from hmmkit.analysis.forecast import Forecast
+    from hmmkit.analysis.stream import Stream
+    from hmmkit.analysis.summary import Summary
+    from hmmkit.data.sequences import split
+    from hmmkit.estimators.classifier import HMMClassifier
+    from hmmkit.estimators.hmm import HMM
+    from hmmkit.estimators.metrics import token_scorer
+    from hmmkit.estimators.preprocessing import Lags, PerSequence
+    from hmmkit.estimators.selection import select_n_states
+    from hmmkit.estimators.tagger import HMMTagger
     from hmmkit.persistence import load, save
-    from hmmkit.preprocessing import Lags, PerSequence
-    from hmmkit.selection import select_n_states
-    from hmmkit.sequences import split
-    from hmmkit.stream import Stream
-    from hmmkit.summary import Summary
-    from hmmkit.tagger import HMMTagger
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,19 +39,19 @@ __all__ = [
 
 # Names load on first use, so that the engine imports without scikit-learn or pandas.
 _HOMES = {
-    "HMM": "hmm",
-    "Forecast": "forecast",
-    "HMMClassifier": "classifier",
-    "HMMTagger": "tagger",
-    "Lags": "preprocessing",
-    "PerSequence": "preprocessing",
-    "Stream": "stream",
-    "Summary": "summary",
+    "HMM": "estimators.hmm",
+    "Forecast": "analysis.forecast",
+    "HMMClassifier": "estimators.classifier",
+    "HMMTagger": "estimators.tagger",
+    "Lags": "estimators.preprocessing",
+    "PerSequence": "estimators.preprocessing",
+    "Stream": "analysis.stream",
+    "Summary": "analysis.summary",
     "load": "persistence",
     "save": "persistence",
-    "select_n_states": "selection",
-    "split": "sequences",
-    "token_scorer": "metrics",
+    "select_n_states": "estimators.selection",
+    "split": "data.sequences",
+    "token_scorer": "estimators.metrics",
 }
 
 

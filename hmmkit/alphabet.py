@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hmmkit.data.sequences import as_array
 from hmmkit.engine.arrays import Array, Ints
 from hmmkit.saved import Saved, exported_from
-from hmmkit.sequences import as_array
 
 _LARGEST_TABLE = 1 << 20
 

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from hmmkit import engine
-from hmmkit.batch import Batch, Encoded, chunks
 from hmmkit.chains.base import Chain
+from hmmkit.data.batch import Batch, Encoded, chunks
+from hmmkit.data.sequences import Sequences
+from hmmkit.data.tables import as_floats, encode_columns, positions, take, width
 from hmmkit.emissions.base import Emission, Statistics
 from hmmkit.engine.arrays import Floats, Ints, add
-from hmmkit.sequences import Sequences
-from hmmkit.tables import as_floats, encode_columns, positions, take, width
 
 
 class Inputs(NamedTuple):
@@ -61,7 +61,9 @@ class Model:
             return None
         rows, survey = sequences.rows, self._on_own_columns(self.emission.survey)
         parts = chunks(sequences.n_steps, width(rows))
-        return reduce(add, (survey(take(rows, steps)) for steps in parts), None)
+        return cast(
+            "Statistics | None", reduce(add, (survey(take(rows, steps)) for steps in parts), None)
+        )
 
     def read(self, sequences: Sequences) -> Batch:
         """Give the user's sequences to the emission and the chain to encode."""
@@ -114,7 +116,7 @@ class Model:
         )
         stats["chain"] = stats.get("chain", {}) | {"first": first, "moves": moves}
         stats["log_likelihood"] = totals.sum() if batch.weights is None else totals @ batch.weights
-        return stats  # type: ignore[no-any-return]
+        return cast(Statistics, stats)
 
     def update(self, stats: Statistics) -> None:
         """Run the M-step."""

@@ -15,10 +15,10 @@ from matplotlib.axes import Axes
 from scipy import sparse
 from scipy.special import ndtri
 
+from hmmkit.analysis.forecast import blends
+from hmmkit.data.tables import positions
 from hmmkit.engine.arrays import Floats
-from hmmkit.forecast import blends
-from hmmkit.queries import Queries
-from hmmkit.tables import as_frame, positions
+from hmmkit.estimators.queries import Queries
 
 __all__ = [
     "ConvergenceDisplay",
@@ -55,12 +55,11 @@ def _one_table(estimator: Queries, X: Any) -> pd.DataFrame:
     index = sequences.index()
     index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
     plottable = index.dtype.kind in "iufM"
-    return as_frame(sequences.table()).set_axis(index if plottable else range(len(index)))
+    return sequences.frame().set_axis(index if plottable else range(len(index)))
 
 
-def _column(table: pd.DataFrame, X: Any, column: Any) -> pd.Series:
-    values = table.iloc[:, positions(table, column)[0]]
-    return values.rename(X.name) if isinstance(X, pd.Series) else values
+def _column(table: pd.DataFrame, column: Any) -> pd.Series:
+    return table.iloc[:, positions(table, column)[0]]
 
 
 def _title(values: pd.Series) -> str:
@@ -86,7 +85,7 @@ class StateDisplay(_Display):
     @classmethod
     def from_estimator(cls, estimator: Queries, X: Any, *, column: Any = 0, ax: Any = None) -> Self:
         """Plot a `column` of the sequence `X`, with the states that ``predict`` gives."""
-        values = _column(_one_table(estimator, X), X, column)
+        values = _column(_one_table(estimator, X), column)
         return cls(values, np.hstack(estimator.predict(X)), estimator.states_.tolist()).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -96,7 +95,7 @@ class StateDisplay(_Display):
         changes = np.flatnonzero(np.r_[True, self.path[1:] != self.path[:-1]])
         edges, stays = x[np.append(changes, len(x) - 1)], self.path[np.append(changes, -1)]
         for k, state in enumerate(self.states):
-            style = {"color": f"C{k}", "alpha": 0.3, "linewidth": 0, "label": str(state)}
+            style: Any = {"color": f"C{k}", "alpha": 0.3, "linewidth": 0, "label": str(state)}
             ax.fill_between(
                 edges, 0, stays == state, step="post", transform=ax.get_xaxis_transform(), **style
             )
@@ -129,7 +128,11 @@ class ProbabilityDisplay(_Display):
 
     def _draw(self, ax: Axes) -> None:
         table = self.probabilities
-        style = {"colors": [f"C{k}" for k in range(table.shape[1])], "alpha": 0.7, "linewidth": 0}
+        style: Any = {
+            "colors": [f"C{k}" for k in range(table.shape[1])],
+            "alpha": 0.7,
+            "linewidth": 0,
+        }
         ax.stackplot(table.index, table.to_numpy().T, labels=[*map(str, table.columns)], **style)
         ax.set(xlabel=table.index.name or "step", ylabel="probability", ylim=(0, 1))
         ax.margins(x=0)
@@ -187,10 +190,10 @@ class DensityDisplay(_Display):
     def from_estimator(cls, estimator: Queries, X: Any, *, column: Any = 0, ax: Any = None) -> Self:
         """Plot a `column` of `X`, which is one sequence or many."""
         sequences, model = estimator._read(X), estimator._model
-        table, shares = as_frame(sequences.table()), model.posteriors(model.read(sequences))
+        table, shares = sequences.frame(), model.posteriors(model.read(sequences))
         label, values = (
             table.columns[positions(table, column)[0]],
-            _column(table, X, column).dropna(),
+            _column(table, column).dropna(),
         )
         # A distribution may depend on its row, so each state's is averaged over some of its rows.
         rows = np.linspace(0, len(table) - 1, min(len(table), 300)).astype(int)
@@ -202,7 +205,8 @@ class DensityDisplay(_Display):
             if (blend := found[label]).symbolic:
                 curve = blend.probs().iloc[0]
             else:
-                grid = np.linspace(*values.astype(float).quantile([0.001, 0.999]), 200)
+                low, high = values.astype(float).quantile([0.001, 0.999])
+                grid = np.linspace(low, high, 200)
                 grid = np.unique(grid.round()) if blend.discrete else grid
                 heights = np.nan_to_num([blend.density(np.array([x])) for x in grid])
                 curve = pd.Series(np.average(heights, 1, shares[rows, k] + 1e-12), grid)

@@ -12,10 +12,10 @@ from scipy.sparse import issparse
 from scipy.special import logsumexp
 from sklearn.base import clone
 
+from hmmkit.data.sequences import Sequences
+from hmmkit.data.tables import take
 from hmmkit.emissions.base import Emission, Statistics
 from hmmkit.engine.arrays import Floats, add
-from hmmkit.sequences import Sequences
-from hmmkit.tables import take
 
 
 def check_emission(emission: Emission, X: Any, n_states: int = 3) -> None:

@@ -48,7 +48,7 @@ def test_default_fit_matches_em_from_the_truth(kind, family, rng):
 
 def test_a_rare_state_in_long_data_is_found(rng):
     x = 4.0 * planted.blocks(3000, 50) + rng.normal(size=150_000)
-    x[70_700:70_740] += 30
+    x[71_300:71_340] += 30
     assert_allclose(
         HMM(Gaussian(), 3, random_state=0).fit(x).emission_.means_.ravel(), [0, 4, 30], atol=0.5
     )

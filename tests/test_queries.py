@@ -72,7 +72,7 @@ def test_residuals_are_normal_only_under_the_right_model():
     assert all(
         stats.kstest(column.dropna(), "norm").pvalue > 0.01 for _, column in residuals.items()
     )
-    assert stats.kstest(MODEL.residuals(data["x"]).dropna()[0], "norm").pvalue < 1e-3
+    assert stats.kstest(MODEL.residuals(data["x"]).dropna()["x"], "norm").pvalue < 1e-3
 
 
 def frame_model(chain):

@@ -1,7 +1,6 @@
 """Threads, memory and clusters."""
 
 import multiprocessing
-import signal
 import subprocess
 import sys
 import threading

@@ -4,7 +4,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from hmmkit import HMM, HMMTagger, batch, sequences, split
+from hmmkit import HMM, HMMTagger, split
+from hmmkit.data import batch, sequences
 from hmmkit.emissions import Categorical, Gaussian
 from tests import planted
 
@@ -59,7 +60,7 @@ def test_symbols_are_any_hashable():
 def test_impossible_sequences():
     assert DICE.score(["ab", 7]) == -np.inf
     assert DICE.score_samples(["ab", 7, "ab"])[1:].tolist() == [-np.inf] * 2
-    with pytest.raises(ValueError, match="sequence 1: .* position 2"):
+    with pytest.raises(ValueError, match=r"sequence 1: .* position 2"):
         DICE.predict([["ab"], ["ab", "ab", 7]])
 
 

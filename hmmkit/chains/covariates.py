@@ -53,9 +53,9 @@ class Covariates(Derived):
         return self.columns
 
     @property
-    def transmat_(self) -> Floats:  # type: ignore[override]
+    def transmat_(self) -> Floats:
         """The transitions at the covariates' means."""
-        return self.transmat_at(self._centre[None])[0]  # type: ignore[no-any-return]
+        return np.asarray(self.transmat_at(self._centre[None])[0])
 
     def transmat_at(self, covariates: Any) -> Floats:
         """Give the transitions for `covariates` of shape (n_rows, n_covariates).
@@ -150,7 +150,7 @@ class Covariates(Derived):
     def n_parameters(self) -> int:
         """Count the free logits."""
         free = self._free.sum() * self.logits_.shape[2] * (1 - self.held_share("logits"))
-        return round(free) + self._free_starts()  # type: ignore[no-any-return]
+        return int(round(free) + self._free_starts())
 
     def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
         """Label the logits by the covariates' names."""

@@ -20,7 +20,7 @@ class Derived(Chain):
 
     def simplified(self) -> Chain:
         """Give an unfitted copy of `base`."""
-        return Markov() if self.base is None else clone(self.base)  # type: ignore[no-any-return]
+        return Markov() if self.base is None else clone(self.base)
 
     def _start_from(self, plain: Chain) -> Floats:
         """Take over the start and the constraints, and give the plain transitions."""

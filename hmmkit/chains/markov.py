@@ -1,7 +1,7 @@
 """The plain chain, in which a state depends on the one before."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -100,7 +100,7 @@ class Markov(Chain):
             return moves
         if np.shape(allowed) != (n, n):
             raise ValueError(f"allowed must have the shape {(n, n)}, not {np.shape(allowed)}.")
-        return np.asarray(allowed) != 0
+        return np.array(allowed, dtype=bool)
 
     def _set_moves(self, transmat: Any, n: int) -> None:
         if sparse.issparse(transmat):
@@ -131,7 +131,7 @@ class Markov(Chain):
 
     def simplified(self) -> "Markov":
         """Give an unfitted copy."""
-        return clone(self)  # type: ignore[no-any-return]
+        return cast(Markov, clone(self))
 
     def initialize(self, plain: Chain, covariates: Floats | None) -> None:
         """Take over a fitted plain chain."""

@@ -18,7 +18,7 @@ class SecondOrder(Expanded):
 
     Parameters
     ----------
-    smoothing : float, default=10
+    smoothing : float, default=30
         How many moves' worth of trust each pair puts in the first-order transitions.
     base : Markov, optional
         Constraints and priors for the first-order transitions.
@@ -34,12 +34,12 @@ class SecondOrder(Expanded):
 
     _constant = ("_transmat", "labels_")
 
-    def __init__(self, smoothing: float = 10.0, base: Markov | None = None) -> None:
+    def __init__(self, smoothing: float = 30.0, base: Markov | None = None) -> None:
         self.smoothing = smoothing
         self.base = base
 
     @property
-    def transmat_(self) -> Floats:  # type: ignore[override]
+    def transmat_(self) -> Floats:
         """The first-order transitions."""
         return self._transmat
 

@@ -16,6 +16,7 @@ from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
 
 _MOST_AGES = 1000
+_PAIR = ("durations", "shapes")
 
 
 @exported_from("hmmkit.chains")
@@ -55,10 +56,10 @@ class SemiMarkov(Expanded):
         self.base = base
 
     @property
-    def transmat_(self) -> Floats:  # type: ignore[override]
+    def transmat_(self) -> Floats:
         """The plain transitions with the same mean stays."""
         leave = self.switches_ / self.durations_[:, None]
-        return np.diag(1 - leave.sum(axis=1)) + leave
+        return np.asarray(np.diag(1 - leave.sum(axis=1)) + leave)
 
     def _expand(self, transmat: Floats) -> None:
         n = len(transmat)
@@ -108,7 +109,7 @@ class SemiMarkov(Expanded):
         new = path != np.roll(path, 1)
         new[offsets[offsets < len(path)]] = True
         ages = steps - np.maximum.accumulate(steps * new)
-        return np.minimum(ages, len(self.labels_) // n - 1) * n + path
+        return np.asarray(np.minimum(ages, len(self.labels_) // n - 1) * n + path)
 
     def _update_moves(self, stats: Statistics) -> None:
         n = len(self.shapes_)
@@ -116,7 +117,7 @@ class SemiMarkov(Expanded):
         stays = stats["moves"][:, n:].sum(axis=1).reshape(-1, n)
         counts = exits.sum(axis=0) + TINY * (self.switches_ > 0)
         self.switches_ = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
-        for state in np.flatnonzero(self.switches_.any(axis=1)):
+        for state in np.flatnonzero(self.switches_.any(axis=1)).tolist():
             self._fit_duration(state, exits[:, state].sum(axis=1), stays[:, state])
 
     def _fit_duration(self, state: int, exits: Floats, stays: Floats) -> None:
@@ -147,6 +148,3 @@ class SemiMarkov(Expanded):
         super().reorder(order)
         self.durations_, self.shapes_ = self.durations_[order], self.shapes_[order]
         self._least, self.switches_ = self._least[order], self.switches_[np.ix_(order, order)]
-
-
-_PAIR = ("durations", "shapes")

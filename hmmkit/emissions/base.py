@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from hmmkit.clustering import standardise
 from hmmkit.component import Component
+from hmmkit.data.clustering import standardise
+from hmmkit.data.tables import as_floats
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
-from hmmkit.tables import as_floats
 
 Statistics = dict[str, Any]
 _ROWS_PER_STATE = 5000

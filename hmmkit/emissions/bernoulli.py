@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from hmmkit.component import TINY
+from hmmkit.data.tables import refuse
 from hmmkit.emissions.exponential import Exponential
 from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.saved import exported_from
-from hmmkit.tables import refuse
 
 
 @exported_from("hmmkit.emissions")

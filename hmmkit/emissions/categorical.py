@@ -118,7 +118,11 @@ class Categorical(Emission):
             if known and new:
                 self.probs_ = np.pad(self.probs_, [(0, 0), (0, len(new))], constant_values=TINY)
         else:
-            numbers = range(np.shape(self.probs_init)[-1]) if self.symbols is None else self.symbols
+            numbers = (
+                range(np.atleast_2d(np.asarray(self.probs_init)).shape[1])
+                if self.symbols is None
+                else self.symbols
+            )
             self._alphabet = Alphabet(numbers)
             if strangers := in_order(found.keys() - self._alphabet.numbers.keys()):
                 raise ValueError(f"X holds {strangers[:5]}, which are not among the symbols.")
@@ -224,7 +228,7 @@ class Categorical(Emission):
         ladder[:, -1] = 1
         ladder += np.arange(len(probs))[:, None]
         found = ladder.ravel().searchsorted(states + rng.random(len(states)), "right")
-        return self.symbols_.take(found - states * probs.shape[1], mode="clip")
+        return np.asarray(self.symbols_.take(found - states * probs.shape[1], mode="clip"))
 
     def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
         """Give the probabilities of the symbols."""

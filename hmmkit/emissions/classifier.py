@@ -10,10 +10,10 @@ from scipy.special import log_softmax
 from sklearn.base import clone
 
 from hmmkit.component import check_count
+from hmmkit.data.tables import as_columns, take
 from hmmkit.emissions.base import Emission, Statistics
 from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.saved import exported_from
-from hmmkit.tables import as_columns, take
 
 _MOST_CALIBRATION_ROWS = 20_000
 

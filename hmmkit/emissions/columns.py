@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from hmmkit.clustering import cluster
 from hmmkit.component import Axes
+from hmmkit.data.clustering import cluster
+from hmmkit.data.tables import encode_columns, positions, select
 from hmmkit.emissions.base import Emission, Statistics
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
-from hmmkit.tables import encode_columns, positions, select
 
 Part = tuple[str, Emission, Any]
 

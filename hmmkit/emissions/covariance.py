@@ -57,7 +57,7 @@ def whiten(stacked: Floats) -> tuple[Floats, Floats]:
 def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Floats:
     """Give the most likely covariances above `floor`, in the public shape, from stacked ones."""
     if kind == "spherical":
-        return np.maximum(scatter.mean(axis=(1, 2)), floor.min())
+        return np.asarray(np.maximum(scatter.mean(axis=(1, 2)), floor.min()))
     if kind == "tied":
         scatter = np.average(scatter, axis=0, weights=counts)[None]
     if scatter.shape[2] == 1:

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from hmmkit.clustering import cluster
+from hmmkit.data.clustering import cluster
+from hmmkit.data.tables import as_floats
 from hmmkit.emissions.base import Emission, Statistics
 from hmmkit.engine.arrays import Floats
-from hmmkit.tables import as_floats
 
 # A state with less weight than this keeps its parameters.
 EMPTY = 1e-12

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import digamma, gammaln, zeta
 
-from hmmkit.clustering import standardise
+from hmmkit.data.clustering import standardise
+from hmmkit.data.tables import refuse
 from hmmkit.emissions.exponential import Exponential
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
-from hmmkit.tables import refuse
 
 _LARGEST_SHAPE = 1e6
 

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from hmmkit.blend import Mixed
-from hmmkit.clustering import cluster
 from hmmkit.component import TINY, Axes, check_count, check_probabilities
+from hmmkit.data.clustering import cluster
 from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.emissions.blend import Mixed
 from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.saved import exported_from
 

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 
-from hmmkit.clustering import standardise
 from hmmkit.component import TINY, check_sums
+from hmmkit.data.clustering import standardise
 from hmmkit.emissions.base import Statistics
 from hmmkit.emissions.exponential import Exponential, check_counts, log_factorial
 from hmmkit.engine.arrays import Array, Floats, Ints, log
@@ -70,7 +70,7 @@ class Multinomial(Exponential):
         return [np.zeros(self.probs_.shape), log(self.probs_)]
 
     def _log_base(self, x: Floats, seen: Floats) -> Floats:
-        return log_factorial((x * seen).sum(axis=0)) - log_factorial(x).sum(axis=0)
+        return np.asarray(log_factorial((x * seen).sum(axis=0)) - log_factorial(x).sum(axis=0))
 
     def _estimate(self, *averages: Floats) -> dict[str, Floats]:
         shares = averages[0] + TINY * 1e-3

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 from scipy.special import digamma, gammaln
 
-from hmmkit.clustering import standardise
 from hmmkit.component import TINY
+from hmmkit.data.clustering import standardise
 from hmmkit.emissions.base import Statistics
 from hmmkit.emissions.exponential import check_counts
 from hmmkit.emissions.family import EMPTY, Family, column_means, scoring_statistics, scoring_step
@@ -84,7 +84,7 @@ class NegativeBinomial(Family):
             table = values * np.ones(len(mean))
             slopes = digamma(table + shape) - digamma(shape) - np.log1p(mean / shape)
             slopes = shape * (slopes + (mean - table) / (mean + shape))
-            shares = np.array(
+            shares: Any = np.array(
                 [np.bincount(places + 1, w, len(values) + 1)[1:] for w in weights.T]
             ).T
             sums = {"counts": shares.sum(axis=0), "sums": (shares * table).sum(axis=0)}

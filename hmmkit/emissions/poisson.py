@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from hmmkit.clustering import standardise
 from hmmkit.component import TINY
+from hmmkit.data.clustering import standardise
 from hmmkit.emissions.exponential import Exponential, check_counts, log_factorial
 from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.saved import exported_from
@@ -48,7 +48,7 @@ class Poisson(Exponential):
         return [-self.rates_, log(self.rates_)]
 
     def _log_base(self, x: Floats, seen: Floats) -> Floats:
-        return -log_factorial(x).sum(axis=0)
+        return np.asarray(-log_factorial(x).sum(axis=0))
 
     def _estimate(self, *averages: Floats) -> dict[str, Floats]:
         return {"rates": np.maximum(averages[0], TINY)}

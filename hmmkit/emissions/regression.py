@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 
-from hmmkit.clustering import cluster, standardise
 from hmmkit.component import Axes
+from hmmkit.data.clustering import cluster, standardise
+from hmmkit.data.tables import as_floats, encode_columns, positions, width
 from hmmkit.emissions import covariance
 from hmmkit.emissions.base import Emission, Statistics
 from hmmkit.emissions.family import EMPTY, column_means
@@ -18,14 +19,13 @@ from hmmkit.emissions.gaussian import Gaussian
 from hmmkit.emissions.quadratic import condition, moments
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
-from hmmkit.tables import as_floats, encode_columns, positions, width
 
 
 @exported_from("hmmkit.emissions")
 class Regression(Emission):
     """Each state has its own linear model of some columns on others, with normal noise.
 
-    A row with a missing input counts as missing. After `hmmkit.Lags` this is the autoregressive HMM.
+    A row with a missing input counts as missing. `hmmkit.Lags` makes this autoregressive.
 
     Parameters
     ----------
@@ -70,7 +70,7 @@ class Regression(Emission):
         cls, intercepts: ArrayLike, coefs: ArrayLike, covariances: ArrayLike, **settings: Any
     ) -> Self:
         """Build from known values, and the constructor's first three arguments by name."""
-        given = {
+        given: dict[str, Any] = {
             "intercepts_init": intercepts,
             "coefs_init": coefs,
             "covariances_init": covariances,

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import i0e, i1e
 
+from hmmkit.data.tables import refuse
 from hmmkit.emissions.exponential import Exponential
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
-from hmmkit.tables import refuse
 
 
 @exported_from("hmmkit.emissions")
@@ -70,7 +70,7 @@ class VonMises(Exponential):
 
     def features(self, X: Floats) -> Floats:
         """Give points on the circle, so that -π and π are neighbours."""
-        return np.nan_to_num(np.hstack(self._sufficient(X))) * np.sqrt(2)
+        return np.asarray(np.nan_to_num(np.hstack(self._sufficient(X))) * np.sqrt(2))
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Floats:
         """Draw angles from -π to π, of shape (n_steps, n_features)."""

@@ -12,9 +12,9 @@ from hmmkit.emissions.categorical import Categorical, one_column
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
 
-_RARE = 10  # Unknown words behave like words seen at most this often.
-_PARENT_WEIGHT = 8.0  # How many words' worth of trust an ending puts in its shorter ending.
-_LOWER_CASE_WEIGHT = 0.7
+_RARE = 20  # Unknown words behave like words seen at most this often.
+_PARENT_WEIGHT = 4.0  # How many words' worth of trust an ending puts in its shorter ending.
+_CASE_WEIGHT = 1.5  # The trust in a word's tags in another letter case, against its kind's.
 _ADDRESS = re.compile(r"://|www\.|\w@\w")
 
 
@@ -40,7 +40,7 @@ class Words(Categorical):
     ----------
     max_suffix : int, default=5
         The longest ending, in characters.
-    smoothing : float, default=0.3
+    smoothing : float, default=0.2
         The weight of the guess for a known word, in occurrences.
 
     Attributes
@@ -52,7 +52,7 @@ class Words(Categorical):
 
     symbols, probs_init, pseudocount = None, None, 0.0
 
-    def __init__(self, max_suffix: int = 5, smoothing: float = 0.3) -> None:
+    def __init__(self, max_suffix: int = 5, smoothing: float = 0.2) -> None:
         self.max_suffix = max_suffix
         self.smoothing = smoothing
 
@@ -75,14 +75,14 @@ class Words(Categorical):
         super().prepare(found)
         rare = (word for word, count in found.items() if count <= _RARE)
         self._kinds = Alphabet(in_order({"", *(k for word in rare for k in self._kinds_of(word))}))
-        self._cased = Alphabet(word for word in self._alphabet.numbers if word.islower())
+        self._cased = Alphabet(in_order({word.lower() for word in found}))
 
     def _kind(self, word: str) -> int:
         numbers = self._kinds.numbers
         return next(numbers[kind] for kind in reversed(self._kinds_of(word)) if kind in numbers)
 
     def encode(self, X: Any) -> Ints:
-        """Give each word's number. Unknown words have that of their lower case or their kind."""
+        """Give each word's number. Unknown words have that of their other case or their kind."""
         words = one_column(X, self)
         codes, n = self._alphabet.encode(words), len(self._alphabet)
         for step in np.flatnonzero(codes < 0).tolist():
@@ -102,9 +102,12 @@ class Words(Categorical):
         kinds = np.array([self._kind(word) for word in words])
         guesses, sizes = self._guesses(known, kinds)
 
-        lower = known[[words[word] for word in self._cased.numbers]]
+        # A word known only in another letter case adds its tags there to the guess.
+        folds = self._cased.encode(np.array([word.lower() for word in words], dtype=object))
+        folded = np.zeros((len(self._cased), n_states))
+        np.add.at(folded, folds, known)
         titled = guesses[[self._kind(word.title()) for word in self._cased.numbers]]
-        cased = titled + _LOWER_CASE_WEIGHT * lower / (lower.sum(axis=1, keepdims=True) + 1)
+        cased = titled + _CASE_WEIGHT * folded / (folded.sum(axis=1, keepdims=True) + 1)
         # Unknown words together are about as common as the words seen once.
         unknown = np.vstack((guesses * sizes[:, None], cased))
         unknown *= (1 + np.sum(known.sum(axis=1) == 1)) / unknown.sum()

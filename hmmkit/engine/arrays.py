@@ -49,7 +49,7 @@ class Arcs(NamedTuple):
 @np.errstate(divide="ignore")
 def log(probabilities: Any) -> Floats:
     """Take logarithms, with -inf for zero and no warning."""
-    return np.log(probabilities, dtype=float)  # type: ignore[no-any-return]
+    return np.asarray(np.log(probabilities, dtype=float))
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:

@@ -306,7 +306,7 @@ def forward(
     """
     inputs = startprob, prepare(transitions), loglik, offsets
     log_alpha, steps = log_filtered(*inputs, allow_impossible=True), step_log_likelihood(*inputs)
-    cuts = [] if offsets is None else np.asarray(offsets)[1:-1]
+    cuts: Any = [] if offsets is None else np.asarray(offsets)[1:-1]
     for rows, densities in zip(np.split(log_alpha, cuts), np.split(steps, cuts), strict=True):
         rows += np.cumsum(densities, dtype=np.longdouble).astype(float)[:, None]
     return log_alpha
@@ -333,7 +333,7 @@ def backward(transitions: Any, loglik: ArrayLike, offsets: Offsets = None) -> Fl
         logs[:, chain.arcs.targets, chain.arcs.sources] = window.log_weights[
             into - into[-1] if chain.varying else 0
         ]
-        return logs + scores[into][:, :, None]
+        return np.asarray(logs + scores[into][:, :, None])
 
     moves = Transitions(Lazy((n_steps, n, n), reversed_moves), log=True)
     return forward(np.ones(n), moves, np.zeros((n_steps, n)), n_steps - trellis.offsets[::-1])[::-1]

@@ -6,11 +6,12 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from hmmkit.batch import Batch, join
+from hmmkit.data.batch import Batch, merge
+from hmmkit.data.sequences import Sequences, object_array
 from hmmkit.emissions.base import Statistics
 from hmmkit.engine.arrays import add
+from hmmkit.learning.data import misfit_limit, odd_stretches
 from hmmkit.model import Model
-from hmmkit.sequences import Sequences, object_array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -87,12 +88,7 @@ def _read(model: Model, sequences: Sequences) -> Batch:
 
 
 def _sample(share: float, cut: bool, batch: Batch) -> list[Batch]:
-    sample = batch.sample(round(share * batch.n_steps), cut=cut)
-    return [
-        sample.stretches(
-            sample.offsets[:-1], sample.offsets[1:], np.arange(len(sample.offsets) - 1)
-        )
-    ]
+    return [merge([batch.sample(round(share * batch.n_steps), cut=cut)])]
 
 
 class ClusterData:
@@ -114,11 +110,12 @@ class ClusterData:
 
     def sample(self, size: int, *, cut: bool = True) -> Batch:
         """Bring about `size` steps to this process, evenly from the partitions."""
-        parts: list[Batch] = _add_up(partial(_sample, size / self.n_steps, cut), self.batches)
-        lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
-        observations = join([part.observations for part in parts])
-        covariates = None if parts[0].covariates is None else join([p.covariates for p in parts])
-        return Batch(observations, covariates, lengths.cumsum(), whole=all(p.whole for p in parts))
+        return merge(_add_up(partial(_sample, size / self.n_steps, cut), self.batches))
+
+    def oddities(self, model: Model, sample: Batch) -> Batch | None:
+        """Bring here some stretches that `model` explains much worse than any of `sample`."""
+        found = _add_up(partial(odd_stretches, model, misfit_limit(model, sample)), self.batches)
+        return merge(found[:_FAN_IN]) if found else None
 
     def expect(self, model: Model) -> Statistics:
         """Run on each partition the E-step that runs locally."""

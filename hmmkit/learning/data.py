@@ -4,11 +4,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from hmmkit.batch import Batch
+from hmmkit.data.batch import Batch, chunks
+from hmmkit.data.sequences import Sequences
 from hmmkit.emissions.base import Statistics
 from hmmkit.engine.arrays import Floats
 from hmmkit.model import Model
-from hmmkit.sequences import Sequences
+
+_FEW = 32
 
 
 class Data(Protocol):
@@ -19,8 +21,35 @@ class Data(Protocol):
     def sample(self, size: int, *, cut: bool = True) -> Batch:
         """Give about `size` steps of the data, in this process."""
 
+    def oddities(self, model: Model, sample: Batch) -> Batch | None:
+        """Give stretches that `model` explains much worse than all of `sample`, or None."""
+
     def expect(self, model: Model) -> Statistics:
         """Run the E-step over all the data."""
+
+
+def _misfits(model: Model, batch: Batch) -> Floats:
+    """Give, for each few steps, how badly even the best states explain them."""
+    found = []
+    for steps in chunks(batch.n_steps, model.n_states):
+        best = model.emission.log_likelihood(batch.observations[steps]).T.copy().max(axis=0)
+        sums = -np.add.reduceat(np.maximum(best, -1e100), np.arange(0, len(best), _FEW))
+        found.append(np.c_[sums, np.arange(steps.start, steps.stop, _FEW)])
+    return np.concatenate(found)
+
+
+def misfit_limit(model: Model, sample: Batch) -> float:
+    """Give a misfit that data like the sample's hardly ever reach."""
+    misfits = _misfits(model, sample)[:, 0]
+    return float(2 * misfits.max() - np.median(misfits))
+
+
+def odd_stretches(model: Model, limit: float, batch: Batch) -> list[Batch]:
+    """Give the worst stretches beyond `limit` as a list of one batch, or of none."""
+    misfits = _misfits(model, batch)
+    worst = misfits[np.argsort(-misfits[:, 0])[:8]]
+    marks = np.sort(worst[worst[:, 0] > limit, 1].astype(np.intp))
+    return [batch.around(marks)] if len(marks) else []
 
 
 class LocalData:
@@ -47,6 +76,10 @@ class LocalData:
     def sample(self, size: int, *, cut: bool = True) -> Batch:
         """Give about `size` steps of the data."""
         return self.batch.sample(size, cut=cut)
+
+    def oddities(self, model: Model, sample: Batch) -> Batch | None:
+        """Give stretches that `model` explains much worse than all of `sample`, or None."""
+        return next(iter(odd_stretches(model, misfit_limit(model, sample), self.batch)), None)
 
     def expect(self, model: Model) -> Statistics:
         """Run the E-step over all the data."""

@@ -1,7 +1,7 @@
 """Expectation-maximisation, accelerated by Varadhan and Roland's SQUAREM."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,13 +24,17 @@ class _Point(NamedTuple):
 class Climb:
     """One run of EM, which can be paused and resumed. Its objective never falls."""
 
-    def __init__(self, model: Model, expect: Expect) -> None:
+    def __init__(self, model: Model, expect: Expect, earlier: Sequence[float] = ()) -> None:
         self.expect = expect
         self.history: list[float] = []
         self.converged = False
         self.gain = math.inf
         self._reach = 4.0
-        self._move_to(self._evaluate(model))
+        point = self._evaluate(model)
+        # The search's passes belong to this run only if they saw the same data and model.
+        if earlier and math.isclose(earlier[-1], point.objective, rel_tol=1e-10):
+            self.history = [min(height, point.objective) for height in earlier[:-1]]
+        self._move_to(point)
 
     def _evaluate(self, model: Model) -> _Point:
         stats = self.expect(model)

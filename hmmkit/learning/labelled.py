@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
-from hmmkit.batch import Batch, chunks
+from hmmkit.data.batch import Batch, chunks
 from hmmkit.emissions.base import Statistics
 from hmmkit.engine.arrays import Ints, add
 from hmmkit.model import Model
@@ -18,8 +18,11 @@ def count_moves(path: Ints, n_states: int, batch: Batch, dense: bool = True) -> 
     first = np.bincount(path[starts].clip(0), weights[starts], n_states)
     weights[starts] = 0
     weights, path = weights[1:] * (path[:-1] >= 0), path.clip(0)
-    moves = sparse.coo_array((weights, (path[:-1], path[1:])), shape=(n_states, n_states))
-    return {"first": first, "moves": moves.toarray() if dense else moves.tocsr()}
+    if dense:
+        moves = np.bincount(path[:-1] * n_states + path[1:], weights, n_states**2)
+        return {"first": first, "moves": moves.reshape(n_states, n_states).astype(float)}
+    shape = n_states, n_states
+    return {"first": first, "moves": sparse.csr_array((weights, (path[:-1], path[1:])), shape)}
 
 
 class Labelled:

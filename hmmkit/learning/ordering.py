@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hmmkit.batch import Batch
-from hmmkit.clustering import standardise
+from hmmkit.data.batch import Batch
+from hmmkit.data.clustering import standardise
 from hmmkit.model import Model
 
 

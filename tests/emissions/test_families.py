@@ -137,8 +137,8 @@ def test_forecast_matches_samples(blank, given, logpdf):
     mean = np.angle(np.exp(1j * X).mean(axis=0)) if isinstance(given, VonMises) else X.mean(axis=0)
     assert_allclose(forecast.mean[0], mean, atol=0.05, rtol=0.02)
     quantile = forecast.quantile(0.77)
-    assert (X < quantile).mean(axis=0).max() < 0.78
-    assert (X <= quantile).mean(axis=0).min() > 0.76
+    assert (quantile > X).mean(axis=0).max() < 0.78
+    assert (quantile >= X).mean(axis=0).min() > 0.76
 
 
 @pytest.mark.parametrize(

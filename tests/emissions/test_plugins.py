@@ -40,7 +40,7 @@ def test_four_methods_buy_both_kinds_of_fit(plugin, seed):
     model = HMM(plugin(), 3, random_state=seed).fit(WAITS)
     assert_allclose(model.emission_.means_, [1, 8, 60], rtol=0.15)
     tagger = HMMTagger(plugin(), random_state=seed).fit(WAITS, STATES)
-    assert_allclose(tagger.emission_.means_, [WAITS[STATES == k].mean() for k in range(3)])
+    assert_allclose(tagger.emission_.means_, [WAITS[k == STATES].mean() for k in range(3)])
 
 
 def test_a_plugin_can_be_mixed_counted_and_fixed():

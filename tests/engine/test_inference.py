@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -101,7 +102,7 @@ def test_every_kernel_agrees_with_the_textbook(n, kind, cut, monkeypatch):
     loglik[100] *= 500
     start, moves = random_rows(rng, n, 0.3), chain(kind, n, offsets[-1], rng)
     inputs = start, moves, loglik, offsets
-    parts = [slice(a, b) for a, b in zip(offsets, offsets[1:], strict=False) if b > a]
+    parts = [slice(a, b) for a, b in pairwise(offsets) if b > a]
     truths = [textbook(start, moves[p] if kind == "varying" else moves, loglik[p]) for p in parts]
     filled = np.diff(offsets) > 0
 

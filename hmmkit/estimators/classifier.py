@@ -9,10 +9,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from hmmkit import engine
+from hmmkit.data.sequences import Sequences
 from hmmkit.engine.arrays import Array, Floats
-from hmmkit.hmm import HMM
+from hmmkit.estimators.hmm import HMM
 from hmmkit.saved import Saved, exported_from
-from hmmkit.sequences import Sequences
 
 
 @exported_from("hmmkit")

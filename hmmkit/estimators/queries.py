@@ -1,23 +1,21 @@
 """The questions that a fitted model answers."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from hmmkit import engine
-from hmmkit.batch import chunks
+from hmmkit.analysis.forecast import Forecast, forecast, residuals
+from hmmkit.analysis.stream import Stream
+from hmmkit.analysis.summary import Summary, summarise
 from hmmkit.component import check_count
+from hmmkit.data.batch import chunks
 from hmmkit.engine.arrays import Array, Ints
-from hmmkit.estimator import Fitted, generator
+from hmmkit.fitted import Fitted, generator
 from hmmkit.learning.cluster import add_up, is_bag, on_bags
 from hmmkit.model import Inputs
-
-if TYPE_CHECKING:
-    from hmmkit.forecast import Forecast
-    from hmmkit.stream import Stream
-    from hmmkit.summary import Summary
 
 
 class Queries(Fitted):
@@ -114,7 +112,7 @@ class Queries(Fitted):
 
     def _totals(self, X: Any, y: Any = None) -> dict[str, float]:
         if is_bag(X):
-            return add_up(self._totals, X)  # type: ignore[no-any-return]
+            return cast(dict[str, float], add_up(self._totals, X))
         sequences, inputs = self._inputs(X)
         sequences.check_length(y)
         totals = engine.log_likelihood(*inputs, n_jobs=self.n_jobs)
@@ -213,7 +211,7 @@ class Queries(Fitted):
         owners = {"sequence": offsets.searchsorted(begins, "right") - 1} if sequences.many else {}
         return pd.DataFrame(owners | table)
 
-    def forecast(self, X: Any, steps: int = 1, *, future: Any = None) -> "Forecast":
+    def forecast(self, X: Any, steps: int = 1, *, future: Any = None) -> Forecast:
         """Predict the states and observations that follow a sequence.
 
         Parameters
@@ -227,9 +225,7 @@ class Queries(Fitted):
         -------
         Forecast
         """
-        from hmmkit.forecast import forecast
-
-        return forecast(self, X, check_count("steps", steps), future)  # type: ignore[no-any-return]
+        return cast(Forecast, forecast(self, X, check_count("steps", steps), future))
 
     def residuals(self, X: Any, random_state: Any = None) -> Any:
         """Give pseudo-residuals, which are standard normal if the model is right.
@@ -241,11 +237,9 @@ class Queries(Fitted):
         -------
         ndarray of shape (n_steps, n_modelled_columns)
         """
-        from hmmkit.forecast import residuals
-
         return residuals(self, X, generator(random_state))
 
-    def stream(self, lag: int = 0) -> "Stream":
+    def stream(self, lag: int = 0) -> Stream:
         """Begin a sequence whose observations arrive one at a time.
 
         Parameters
@@ -257,11 +251,9 @@ class Queries(Fitted):
         -------
         Stream
         """
-        from hmmkit.stream import Stream
-
         return Stream(self, check_count("lag", lag, 0))
 
-    def summary(self, X: Any = None, *, errors: bool = False) -> "Summary":
+    def summary(self, X: Any = None, *, errors: bool = False) -> Summary:
         """Describe the model in tables.
 
         Parameters
@@ -275,6 +267,4 @@ class Queries(Fitted):
         -------
         Summary
         """
-        from hmmkit.summary import summarise
-
-        return summarise(self, X, errors)
+        return summarise(self, X, {} if X is None else self._figures(X), errors)

@@ -1,8 +1,7 @@
 """The unsupervised estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +12,10 @@ from hmmkit.alphabet import Alphabet
 from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
 from hmmkit.component import check_count
+from hmmkit.data.sequences import Sequences
 from hmmkit.emissions.base import Emission
-from hmmkit.estimator import generator
+from hmmkit.estimators.queries import Queries
+from hmmkit.fitted import generator
 from hmmkit.learning.cluster import ClusterData, is_bag
 from hmmkit.learning.data import Data, LocalData
 from hmmkit.learning.em import Climb
@@ -23,11 +24,10 @@ from hmmkit.learning.ordering import in_standard_order
 from hmmkit.learning.progress import Progress
 from hmmkit.learning.search import Search
 from hmmkit.model import Model
-from hmmkit.queries import Queries
 from hmmkit.saved import exported_from
-from hmmkit.sequences import Sequences
 
-_SAMPLE_STEPS = 20_000
+_SAMPLE_STEPS = 10_000
+_FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
 
 
 @exported_from("hmmkit")
@@ -204,10 +204,14 @@ class HMM(Queries):
                 self._hold(model, list(names.numbers))
                 climbs = [Climb(model, expect)]
             else:
-                climbs = [Climb(m, expect) for m in self._starts(model, names, data, progress)]
-            for climb in climbs:
-                self._climb(climb, data.n_steps)
-        best = max(climbs, key=lambda climb: climb.objective)
+                climbs = [
+                    Climb(start, expect, past)
+                    for start, past in self._starts(model, names, data, progress)
+                ]
+            for climb in climbs if len(climbs) > 1 else ():
+                climb.run(min(self.max_iter, _FINAL_RACE), self.tol * data.n_steps)
+            best = max(climbs, key=lambda climb: climb.objective)
+            self._climb(best, data.n_steps)
         model = best.finish()
         if self.start == "auto":
             n_sequences = best.stats["chain"]["first"].sum()
@@ -216,39 +220,37 @@ class HMM(Queries):
         self._report(best)
         return self
 
-    def _starts(self, model: Model, names: Alphabet, data: Data, progress: Progress) -> list[Model]:
-        """Give the models that are worth finishing on all the data."""
+    def _starts(
+        self, model: Model, names: Alphabet, data: Data, progress: Progress
+    ) -> Iterator[tuple[Model, list[float]]]:
+        """Yield the models that are worth finishing on all the data, with their passes so far."""
         n, rng, states = len(names), generator(self.random_state), list(names.numbers)
         n_init = None if self.n_init == "auto" else check_count("n_init", self.n_init)
-        plain, emission = Model(self._plain_chain(names), model.emission), model.emission
+        markov, emission = self._plain_chain(names), model.emission
+        plain, symmetric = Model(markov, emission), markov.is_symmetric()
         given = emission.is_given()
         if (given and n_init is None) or n == 1:
             n_init = 1
-        anywhere = plain.chain.first_ is None and plain.chain.last_ is None
-        size = 2000 if given and n_init == 1 else max(_SAMPLE_STEPS, 2000 * n)
+        anywhere = markov.first_ is None and markov.last_ is None
+        size = 2000 if given and n_init == 1 else max(_SAMPLE_STEPS, 1000 * n)
         sample = data.sample(size, cut=anywhere or size == 2000)
         emission.initialize(sample.rows(), n, rng)
         self._check_fixed_are_given(plain)
         self._hold(plain, states, strict=False)
 
-        found = [plain]
+        found: list[tuple[Model, list[float]]] = [(plain, [])]
         if n_init != 1:
-            expect = progress.watch(partial(Model.expect, batch=sample, n_jobs=1), "Searching")
-            search = Search(plain, sample, expect, self.max_iter, rng, self.n_jobs)
-            found = search.finalists(n_init, keep_moves=self.transmat_init is not None)
+            keep_moves = self.transmat_init is not None
+            search = Search(plain, n_init, keep_moves, self.max_iter, rng, progress, self.n_jobs)
+            found = [(climb.model, climb.history) for climb in search.finalists(data, sample)]
         told_apart = given or self.startprob_init is not None or self.transmat_init is not None
-        if not told_apart and isinstance(plain.chain, Markov) and plain.chain.is_symmetric():
-            found = [in_standard_order(each, sample, rng) for each in found]
-        starts = []
-        for each in found:
+        for start, history in found:
+            if symmetric and not told_apart:
+                start = in_standard_order(start, sample, rng)
             chain = deepcopy(model.chain)
-            covariates = (
-                None if sample.covariates is None else sample.covariates[0 : sample.n_steps]
-            )
-            chain.initialize(each.chain, covariates)
-            starts.append(Model(chain, each.emission))
-            self._hold(starts[-1], states)
-        return starts
+            chain.initialize(start.chain, sample.covariate_rows())
+            self._hold(start := Model(chain, start.emission), states)
+            yield start, history
 
     def _check_fixed_are_given(self, model: Model) -> None:
         given = {"transmat": self.transmat_init is not None, "emission": model.emission.is_given()}

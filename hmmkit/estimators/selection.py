@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
-from hmmkit.hmm import HMM
-from hmmkit.sequences import Sequences, split
+from hmmkit.data.sequences import Sequences, split
+from hmmkit.estimators.hmm import HMM
 
 
 class Selection(NamedTuple):

@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from hmmkit.component import check_count
+from hmmkit.data.sequences import Sequences, object_array
+from hmmkit.data.tables import as_columns, as_floats, encode_columns, positions, take, width
 from hmmkit.engine.arrays import Array
 from hmmkit.saved import Saved, exported_from
-from hmmkit.sequences import Sequences, object_array
-from hmmkit.tables import as_columns, as_floats, encode_columns, positions, take, width
 
 # Transformers of these kinds treat each row by itself, so all sequences can go in one call.
 _ROW_WISE = (

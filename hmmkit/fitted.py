@@ -14,13 +14,13 @@ from hmmkit.alphabet import Alphabet
 from hmmkit.chains.base import Chain, state_mask
 from hmmkit.chains.markov import Markov
 from hmmkit.component import check_count
+from hmmkit.data.sequences import Sequences
+from hmmkit.data.tables import width
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.learning.em import Climb
 from hmmkit.model import Inputs, Model
 from hmmkit.saved import Saved
-from hmmkit.sequences import Sequences
-from hmmkit.tables import width
 
 
 def generator(random_state: Any) -> np.random.Generator:

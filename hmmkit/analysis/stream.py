@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from hmmkit import engine
+from hmmkit.data.sequences import Sequences, as_array
 from hmmkit.engine.arrays import Floats, log
-from hmmkit.estimator import Fitted
+from hmmkit.fitted import Fitted
 from hmmkit.model import Model
 from hmmkit.saved import Saved, exported_from
-from hmmkit.sequences import Sequences, as_array
 
 _ONE_STEP = np.array((0, 1))
 

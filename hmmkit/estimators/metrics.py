@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.metrics import accuracy_score
 
-from hmmkit.sequences import Sequences, as_array
+from hmmkit.data.sequences import Sequences, as_array
 
 
 def token_scorer(

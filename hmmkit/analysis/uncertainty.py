@@ -1,13 +1,14 @@
 """Standard errors, from the curvature of the log-likelihood at the fit."""
 
 from collections.abc import Callable, Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from hmmkit import engine
-from hmmkit.batch import Batch
 from hmmkit.component import Component
+from hmmkit.data.batch import Batch
 from hmmkit.engine.arrays import Floats
 from hmmkit.model import Model
 
@@ -76,7 +77,7 @@ def standard_errors(model: Model, batch: Batch, free_start: bool) -> dict[str, F
     steps = [(each, size) for each in directions if (size := _step_size(each, drop))]
     drops = [drop(step) for step in steps]
     curvature = np.diag(drops)
-    for i, j in zip(*np.tril_indices(len(steps), -1), strict=True):
+    for i, j in combinations(range(len(steps)), 2):
         curvature[i, j] = curvature[j, i] = (drop(steps[i], steps[j]) - drops[i] - drops[j]) / 2
     covariance = np.linalg.pinv(np.nan_to_num(curvature, posinf=0, neginf=0), hermitian=True)
 

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from hmmkit.analysis.uncertainty import standard_errors
 from hmmkit.component import Component
 from hmmkit.engine.arrays import Floats
-from hmmkit.queries import Queries
+from hmmkit.fitted import Fitted
 from hmmkit.saved import exported_from
-from hmmkit.tables import as_frame
-from hmmkit.uncertainty import standard_errors
 
 _Z95 = 1.959964
 
@@ -56,7 +55,7 @@ def _table(
         if name == "startprob":
             continue
         if sparse.issparse(array):
-            entries = array.tocoo()
+            entries = sparse.coo_array(array)
             cells: Any = [(states[i], states[j]) for i, j in zip(*entries.coords, strict=True)]
             flat = entries.data
         else:
@@ -75,7 +74,7 @@ def _table(
     return table.assign(lower=table["value"] - reach, upper=table["value"] + reach)
 
 
-def summarise(estimator: Queries, X: Any, with_errors: bool) -> Summary:
+def summarise(estimator: Fitted, X: Any, figures: dict[str, float], with_errors: bool) -> Summary:
     """Describe a fitted estimator."""
     model, names = estimator._model, estimator.states_.tolist()
     if X is None and with_errors:
@@ -85,7 +84,7 @@ def summarise(estimator: Queries, X: Any, with_errors: bool) -> Summary:
     errors = None
     if X is not None:
         sequences = estimator._read(X)
-        columns = as_frame(sequences.head().rows).columns
+        columns = sequences.frame(slice(0, 1)).columns
         if with_errors:
             errors = standard_errors(
                 model, model.read(sequences).keep(), known.get("start") == "estimated"
@@ -99,5 +98,4 @@ def summarise(estimator: Queries, X: Any, with_errors: bool) -> Summary:
         _table(model.emission, names, columns[own], errors),
         _table(model.chain, names, columns[taken], errors),
     ]
-    figures = {} if X is None else estimator._figures(X)
     return Summary(pd.DataFrame(shares, pd.Index(names, name="state")), pd.concat(tables), figures)

@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike
 from hmmkit.alphabet import Alphabet, count_symbols, in_order
 from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
+from hmmkit.data.sequences import Sequences
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Array
-from hmmkit.estimator import generator
+from hmmkit.estimators.queries import Queries
+from hmmkit.fitted import generator
 from hmmkit.learning.data import LocalData
 from hmmkit.learning.em import Climb
 from hmmkit.learning.labelled import Labelled, count_moves
 from hmmkit.learning.progress import Progress
 from hmmkit.model import Model
-from hmmkit.queries import Queries
 from hmmkit.saved import exported_from
-from hmmkit.sequences import Sequences
 
 
 @exported_from("hmmkit")
@@ -116,7 +116,7 @@ class HMMTagger(Queries):
         known = batch.labels[batch.labels >= 0]
         stays = np.eye(n) * (known[1:] == known[:-1]).sum() * (len(known) < batch.n_steps) / n
         plain.guess(count_moves(batch.labels, n, batch)["moves"] + stays + 0.1)
-        covariates = None if sample.covariates is None else sample.covariates[0 : sample.n_steps]
+        covariates = sample.covariate_rows()
         model = Model(deepcopy(model.chain), model.emission)
         model.chain.initialize(plain, covariates)
         self._hold(model, list(names.numbers))

@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from hmmkit import engine
-from hmmkit.blend import Blend
+from hmmkit.data.sequences import Sequences, object_array
+from hmmkit.data.tables import as_floats
+from hmmkit.emissions.blend import Blend
 from hmmkit.engine.arrays import Floats, allocate
-from hmmkit.estimator import Fitted
+from hmmkit.fitted import Fitted
 from hmmkit.model import Model
 from hmmkit.saved import exported_from
-from hmmkit.sequences import Sequences, object_array
-from hmmkit.tables import as_floats, as_frame
 
 
 @exported_from("hmmkit")
@@ -116,7 +116,7 @@ def forecast(estimator: Fitted, X: Any, steps: int, future: Any) -> Any:
         pairs = zip(X, [None] * len(X) if future is None else future, strict=True)
         return object_array([forecast(estimator, each, steps, rows) for each, rows in pairs])
 
-    columns = as_frame(sequences.head().rows).columns
+    columns = sequences.frame(slice(0, 1)).columns
     rows, covariates = pd.DataFrame(np.nan, range(steps), columns), None
     if isinstance(future, pd.DataFrame):
         rows = future.reindex(columns=columns)
@@ -158,7 +158,7 @@ def _predicted_states(estimator: Fitted, sequences: Sequences) -> Floats:
 def residuals(estimator: Fitted, X: Any, rng: np.random.Generator) -> Any:
     """Give the normal quantile of each value's rank in its one-step forecast."""
     sequences = estimator._read(X)
-    rows = as_frame(sequences.table())
+    rows = sequences.frame()
     found = blends(estimator._model, rows, _predicted_states(estimator, sequences))
     ranks = np.empty((len(rows), len(found)))
     for j, (label, blend) in enumerate(found.items()):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hmmkit.data.sequences import Sequences
+from hmmkit.data.tables import CellError, take, width
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.sequences import Sequences
-from hmmkit.tables import CellError, take, width
 
 _CHUNK_VALUES = 1 << 18
 _KEPT_VALUES = 1 << 22
@@ -72,6 +72,10 @@ class Batch:
         """Give all the emission's rows."""
         return self.observations[0 : self.n_steps]
 
+    def covariate_rows(self) -> Floats | None:
+        """Give all the chain's rows, if it has any."""
+        return None if self.covariates is None else np.asarray(self.covariates[0 : self.n_steps])
+
     def keep(self) -> "Batch":
         """Prepare for many passes."""
         for rows in (self.observations, self.covariates):
@@ -95,14 +99,19 @@ class Batch:
         owners = self.offsets.searchsorted(marks, "right") - 1
         lengths = np.diff(self.offsets)
         if cut and lengths[owners].mean() > 2 * _STRETCH:
-            ends = np.minimum(marks + _STRETCH, self.offsets[owners + 1])
-            begins = np.maximum(ends - _STRETCH, self.offsets[owners])
-            return replace(self.stretches(begins, ends, owners), whole=False)
+            return self.around(marks)
         filled = np.flatnonzero(lengths)
         count = min(max(size * len(filled) // self.n_steps, 2), len(filled))
         # A stride could fall in step with a pattern in the order of the sequences.
         owners = np.sort(np.random.default_rng(0).choice(filled, count, replace=False))
         return self.stretches(self.offsets[owners], self.offsets[owners + 1], owners)
+
+    def around(self, marks: Ints) -> "Batch":
+        """Copy out a stretch of its sequence around each of some steps."""
+        owners = self.offsets.searchsorted(marks, "right") - 1
+        begins = np.maximum(marks - _STRETCH // 2, self.offsets[owners])
+        ends = np.minimum(begins + _STRETCH, self.offsets[owners + 1])
+        return replace(self.stretches(begins, ends, owners), whole=False)
 
     def stretches(self, begins: Ints, ends: Ints, owners: Ints) -> "Batch":
         """Copy out stretches of the sequences numbered `owners`, as sequences of their own."""
@@ -115,6 +124,16 @@ class Batch:
         weights = None if self.weights is None else self.weights[owners]
         observations, covariates = gather(self.observations), gather(self.covariates)
         return Batch(observations, covariates, offsets, gather(self.labels), weights, self.whole)
+
+
+def merge(batches: list[Batch]) -> Batch:
+    """Put unlabelled batches that are in memory end to end."""
+    offsets = np.concatenate([[0], *(np.diff(batch.offsets) for batch in batches)]).cumsum()
+    observations, covariates = join([batch.rows() for batch in batches]), None
+    if batches[0].covariates is not None:
+        covariates = join([batch.covariate_rows() for batch in batches])
+    weights = None if batches[0].weights is None else join([batch.weights for batch in batches])
+    return Batch(observations, covariates, offsets, None, weights, all(b.whole for b in batches))
 
 
 def join(parts: list[Any]) -> Any:

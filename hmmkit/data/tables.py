@@ -83,11 +83,6 @@ def as_columns(table: Any) -> Any:
     return table[:, None] if numbers else table
 
 
-def as_frame(table: Any) -> pd.DataFrame:
-    """Give a DataFrame, whose columns are labelled by position if they have no names."""
-    return pd.DataFrame(table.toarray() if issparse(table) else table, copy=False)
-
-
 def as_floats(table: Any) -> Floats:
     """Convert to a C-ordered array of shape (n_steps, n_features), with NaN where missing."""
     if type(table) is not np.ndarray:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from hmmkit.data.tables import take, width
 from hmmkit.engine.arrays import Array, Ints
-from hmmkit.tables import take, width
 
 _CONTAINERS = np.ndarray, list, pd.Series, pd.DataFrame, sparse.sparray, sparse.spmatrix
 _PANDAS = pd.Series, pd.DataFrame
@@ -42,7 +42,8 @@ def _table(sequence: Any) -> Any:
         return sequence.tocsr()
     if not isinstance(sequence, list | tuple | range):
         return np.asarray(sequence)
-    if len(sequence) and isinstance(sequence[0], list | np.ndarray):
+    sequence = list(sequence)
+    if sequence and isinstance(sequence[0], list | np.ndarray):
         if len(set(map(len, sequence))) > 1:
             raise ValueError("The rows of a sequence must all have the same number of features.")
         return as_array(list(chain.from_iterable(sequence))).reshape(len(sequence), -1)
@@ -179,6 +180,14 @@ class Sequences:
     def head(self) -> "Sequences":
         """Give the first row alone, which shows the columns."""
         return Sequences(take(self.rows, slice(0, 1)))
+
+    def frame(self, rows: slice = slice(None)) -> pd.DataFrame:
+        """Give rows as a DataFrame, with the user's column labels or else the positions."""
+        table = take(self.rows, rows)
+        frame = pd.DataFrame(table.toarray() if sparse.issparse(table) else table, copy=False)
+        first = next(iter(self._given)) if self.many else self._given
+        named = isinstance(first, pd.Series) and first.name is not None
+        return frame.set_axis([first.name], axis=1) if named else frame
 
     def index(self) -> pd.Index:
         """Give each step's label in its pandas index, or else its position in its sequence."""

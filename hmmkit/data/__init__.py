@@ -1,0 +1,1 @@
+"""From users' containers to the rows that a model reads."""

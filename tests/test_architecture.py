@@ -1,0 +1,58 @@
+"""Imports run one way: applications, then public hmmkit, then the engine."""
+
+import ast
+import importlib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PUBLIC = {"hmmkit"} | {
+    f"hmmkit.{name}"
+    for name in ("chains", "datasets", "emissions", "engine", "files", "plots", "saved", "testing")
+}
+
+
+def imports(folder):
+    """Yield the file, module and name of each absolute import."""
+    for path in sorted(ROOT.glob(f"{folder}/**/*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((path, alias.name, None) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield from ((path, node.module, alias.name) for alias in node.names)
+
+
+def test_applications_use_only_public_names():
+    for path, module, name in imports("applications"):
+        if module.partition(".")[0] == "hmmkit":
+            assert module in PUBLIC, path
+            exported = getattr(importlib.import_module(module), "__all__", [name])
+            assert name is None or name in exported or f"{module}.{name}" in PUBLIC, path
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("hmmkit", ("hmmkit_apps", "hmmlearn", "dynamax", "statsmodels", "arch", "jieba")),
+        ("hmmkit/engine", ("hmmkit", "sklearn", "pandas")),
+        (
+            "hmmkit/emissions",
+            ("hmmkit.chains", "hmmkit.learning", "hmmkit.model", "hmmkit.estimators"),
+        ),
+        ("hmmkit/chains", ("hmmkit.learning", "hmmkit.model", "hmmkit.estimators")),
+        ("hmmkit/learning", ("hmmkit.estimators", "hmmkit.analysis")),
+    ],
+)
+def test_lower_layers_do_not_import_higher_ones(folder, forbidden):
+    for path, module, _ in imports(folder):
+        assert module.startswith("hmmkit.engine") or not module.startswith(forbidden), path
+
+
+def test_only_emissions_name_a_family():
+    for path, module, _ in imports("hmmkit"):
+        if module.startswith("hmmkit.emissions") and path.parent.name not in (
+            "emissions",
+            "chains",
+        ):
+            assert module in ("hmmkit.emissions.base", "hmmkit.emissions.blend"), path
