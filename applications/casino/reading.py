@@ -1,0 +1,154 @@
+"""Reading rolls as people write them."""
+
+import csv
+import os
+import re
+from collections import Counter
+from itertools import zip_longest
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..text import open_text
+from .dice import MOST_SIDES
+
+MOST_CHARACTERS = 50_000_000
+
+_NAMES = re.compile(r"^(roll|face|throw|result|outcome|value|pips|dice|die)s?$|\broll|点数", re.I)
+_NUMBERS = re.compile(r"[\d\s,;|\"'\[\]().]*")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_WHOLE = re.compile(r"(\d+)(?:[.,]0*)?")
+
+
+def read_rolls(
+    source: str | os.PathLike[str] | BinaryIO,
+    column: str | None = None,
+    *,
+    sides: int | None = None,
+    encoding: str | None = None,
+) -> NDArray[Any]:
+    """Read a run of digits, numbers between spaces, commas or line ends, or a column of a table.
+
+    Titles above the rolls, empty rows and comments after ``#`` are skipped.
+
+    Parameters
+    ----------
+    source : path-like or binary stream
+        Of at most 50 million characters.
+    column : str, optional
+        A table's column, by name or by position from 0. By default, the one named like "roll", or
+        the only one that can hold rolls.
+    sides : int, optional
+        Settles whether 12 is one roll or two. By default the rolls show it.
+    encoding : str, optional
+        Detected by default.
+
+    Returns
+    -------
+    ndarray of shape (n_rolls,)
+    """
+    with open_text(source, encoding) as file:
+        text = file.read(MOST_CHARACTERS + 1)
+    if len(text) > MOST_CHARACTERS:
+        raise ValueError(f"The input is longer than the limit of {MOST_CHARACTERS:,} characters.")
+    numbered = enumerate(re.sub(r"(?m)(^|\s)#(?![,;\t]).*|^sep=.$", r"\1", text).split("\n"), 1)
+    lines = {number: line for number, line in numbered if any(map(str.isalnum, line))}
+    if not any(map(_NUMBER.search, lines.values())):
+        raise ValueError("The input holds no rolls.")
+    tokens = _from_table(lines, column) or _from_list(lines)
+    return _as_rolls(tokens, sides)
+
+
+def _from_list(lines: dict[int, str]) -> list[str]:
+    """Take every number, after any title and any label such as "Rolls:"."""
+    tokens: list[str] = []
+    for number, line in lines.items():
+        if _NUMBERS.fullmatch(body := line.rpartition(":")[2]):
+            tokens += _NUMBER.findall(body)
+        elif tokens or re.fullmatch(r"\W*\d+\W+\d+\W.*", line):
+            stray = body[_NUMBERS.match(body).end() :][:20].strip()  # type: ignore[union-attr]
+            raise ValueError(f"Line {number} holds {stray!r}, which is not a roll.")
+    if not tokens:
+        raise ValueError("The input holds no rolls.")
+    return tokens
+
+
+def _from_table(lines: dict[int, str], column: str | None) -> list[str] | None:
+    """Take one column if the lines are a table, and not just rolls wrapped into rows."""
+    last = list(lines.values())[-20:]
+    separator = next((s for s in "\t;|," if sum(s in line for line in last) * 2 > len(last)), " ")
+    if max(map(len, lines.values())) > csv.field_size_limit():
+        return None
+    reader = csv.reader(
+        map(str.strip if separator == " " else str, lines.values()),
+        delimiter=separator,
+        skipinitialspace=True,
+    )
+    rows = [[cell.strip() for cell in row] for row in reader]
+    numbers = [sum(map(bool, map(_WHOLE.fullmatch, row))) for row in rows]
+    width = Counter(map(len, rows[-20:])).most_common(1)[0][0]
+    first = next((i for i, row in enumerate(rows) if numbers[i] and len(row) == width), None)
+    if first is None or (width == 1 and column is None):
+        return None
+    has_header = (
+        first > 0 and len(rows[first - 1]) == width and sum(map(bool, rows[first - 1])) >= width - 1
+    )
+    header = rows[first - 1] if has_header else []
+    table = list(zip_longest(*rows[first:], fillvalue=""))
+    candidates = [i for i, cells in enumerate(table) if _may_be_rolls(cells)]
+    named = [i for i in range(len(header)) if _NAMES.search(header[i].replace("_", " "))]
+    if column is not None:
+        names = [name.casefold() for name in header]
+        chosen = names.index(column.casefold()) if column.casefold() in names else None
+        if chosen is None and not (column.isdigit() and (chosen := int(column)) < len(table)):
+            raise ValueError(f"There is no column {column!r} among {header or len(table)}.")
+    elif len(best := [i for i in named if i in candidates] or named or candidates) == 1:
+        chosen = best[0]
+    elif (len(best) == sum(map(any, table)) and not has_header) or (
+        not has_header and not _counts_up(table[0])
+    ):
+        return None
+    else:
+        choices = [header[i] if header else i for i in best or range(width)]
+        raise ValueError(f"Which column holds the rolls: {choices}? Give the column option.")
+
+    assert chosen is not None
+    for number, cell in zip(list(lines)[first:], table[chosen], strict=True):
+        if cell and not _WHOLE.fullmatch(cell):
+            raise ValueError(f"Line {number} holds {cell!r}, which is not a roll.")
+    return [re.split("[.,]", cell)[0] for cell in table[chosen] if cell]
+
+
+def _counts_up(cells: tuple[str, ...]) -> bool:
+    """Tell whether a column numbers the rows, from either end."""
+    if len(cells) < 4 or not all(map(str.isdecimal, cells)) or max(map(len, cells)) > 15:
+        return False
+    return set(np.diff(np.array(cells, dtype=np.int64))) in ({1}, {-1})
+
+
+def _may_be_rolls(cells: tuple[str, ...]) -> bool:
+    values = [_WHOLE.fullmatch(cell) for cell in set(cells) - {""}]
+    faces = all(
+        value and len(value[1]) < 4 and 1 <= int(value[1]) <= MOST_SIDES for value in values
+    )
+    return bool(values) and faces and not _counts_up(cells)
+
+
+def _as_rolls(tokens: list[str], sides: int | None) -> NDArray[Any]:
+    distinct = set(tokens)
+    if fractions := [token for token in distinct if not _WHOLE.fullmatch(token)]:
+        raise ValueError(f"{min(fractions)} is not a roll: rolls are whole numbers.")
+    whole = {token: token.partition(".")[0] for token in distinct}
+    longest, digits = max(map(len, whole.values())), set("".join(whole.values()))
+    if sides is None:
+        # Pairs such as "35 61" are two rolls; a larger die would show a 0, 7, 8 or 9 as well.
+        pairs = longest == 2 and digits <= set("123456") and max(map(int, whole.values())) > 20
+        runs = longest > 3 or (longest == 3 and "100" not in whole.values()) or pairs
+    else:
+        runs = sides < 10 and longest > 1 and "0" not in digits
+    if runs:
+        return np.array([*map(int, "".join(map(whole.__getitem__, tokens)))])
+    if longest > 3:
+        raise ValueError("Digits run together cannot be told apart for dice of 10 sides or more.")
+    return np.array([int(whole[token]) for token in tokens])
