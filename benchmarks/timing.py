@@ -1,0 +1,40 @@
+"""Timing calls fairly, and printing Markdown tables."""
+
+import statistics
+import time
+
+
+def timed(call):
+    begin = time.perf_counter()
+    result = call()
+    return time.perf_counter() - begin, result
+
+
+def race(calls, rounds=5, budget=6.0):
+    """Give each call's median time. The calls take turns, after one warm-up each."""
+    warm = {name: timed(call)[0] for name, call in calls.items()}
+    times = {name: [] for name in calls}
+    for turn in range(rounds):
+        for name, call in calls.items():
+            if turn and warm[name] * (turn + 1) > budget:
+                continue
+            repeats = max(1, min(200, int(0.03 / timed(call)[0]))) if warm[name] < 0.05 else 1
+            times[name].append(statistics.median(timed(call)[0] for _ in range(repeats)))
+    return {name: statistics.median(found) for name, found in times.items()}
+
+
+def duration(seconds):
+    unit, size = next(
+        (u, s) for u, s in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)] if seconds >= s
+    )
+    return f"{seconds / (size or 1e-9):.3g} {unit}"
+
+
+def header(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
