@@ -16,4 +16,4 @@ def to_codes(text: str) -> Array:
 
 def to_text(codes: Array) -> str:
     """Undo `to_codes`."""
-    return codecs.utf_32_le_decode(codes, "surrogatepass", True)[0]
+    return codecs.utf_32_le_decode(codes.data, "surrogatepass", True)[0]

@@ -12,8 +12,9 @@ from .tags import B, E
 from .trie import ABSENT, ROOT, VALUE, child, may_have
 from .units import CUT, FREE
 
-# Levels of frequency: about one word in 8 million, and one in 4,000.
-_COMMON, _FUNCTION_WORD = 10, 32
+# Levels of frequency: about one word in 8 million, in 500,000 and in 4,000.
+_COMMON, _VERY_COMMON, _FUNCTION_WORD = 10, 18, 32
+_NAME = KINDS.index("nr")
 _WHOLES = KINDS.index("i"), KINDS.index("nrfg")  # Idioms and full names
 _MAGNITUDES = tuple(map(ord, "十百千万亿"))
 _ORDINAL, _YEAR, _MONTH, _DAY = map(ord, "第年月日")
@@ -28,6 +29,17 @@ def _listed(lexicon: Array, symbols: Array, begin: int, end: int) -> int:
         if node == ABSENT:
             return 0
     return lexicon[node, VALUE] if lexicon[node, VALUE] >> KIND_SHIFT else 0
+
+
+@inner
+def _is_one_word(facts: int, length: int, n_long: int) -> bool:
+    """Tell whether pieces, `n_long` of them longer than a character, read as one listed word."""
+    kind, level = facts >> KIND_SHIFT, facts & LEVEL
+    if kind in _WHOLES or (kind == _NAME and length == 3):
+        return True
+    if n_long > 1:  # 资本主义 is a word, but 中国/科学院 is a phrase.
+        return kind > 0 and length == 4 and level >= _VERY_COMMON
+    return kind > 0 and level >= _COMMON
 
 
 @inner
@@ -48,9 +60,7 @@ def _best_join(
             if node == ABSENT:
                 return best, level
         facts, n_long = lexicon[node, VALUE], n_long + (end - start > 1)
-        kind = facts >> KIND_SHIFT
-        # Two full words make a phrase, such as 中国/科学院, unless they are an idiom or a name.
-        if last > k and kind and (kind in _WHOLES or (n_long < 2 and facts & LEVEL >= _COMMON)):
+        if last > k and _is_one_word(facts, end - begin, n_long):
             best, level = last, facts & LEVEL
     return best, level
 

@@ -53,9 +53,9 @@ def _parse(line: str) -> Entry:
         return Entry(line)
     if _FREQUENCY.fullmatch(last):
         return Entry(head[0], float(last))
-    *word, middle = head[0].rsplit(None, 1)
-    if word and _FREQUENCY.fullmatch(middle) and re.fullmatch("[a-z_]+|[A-Z]{3,4}", last):
-        return Entry(word[0], float(middle), last)
+    *front, middle = head[0].rsplit(None, 1)
+    if front and _FREQUENCY.fullmatch(middle) and re.fullmatch("[a-z_]+|[A-Z]{3,4}", last):
+        return Entry(front[0], float(middle), last)
     # The last word of "machine learning" is no tag, but that of "云计算 tech" is.
     if _TAG.fullmatch(last) or (re.fullmatch("[a-z_]+", last) and head[0][-1] >= "\u3400"):
         return Entry(head[0], tag=last)

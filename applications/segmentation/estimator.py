@@ -103,7 +103,7 @@ class Segmenter(Saved, BaseEstimator):
         listed = {} if self.word_list is None else listed_facts(read_dictionary(self.word_list))
         self.model_ = scorer.learn(Corpus(*tag_sentences(sentences), listed))
         self.vocabulary_ = sorted({word for sentence in sentences for word in sentence})
-        vars(self).pop("_user_words", None)
+        self.__dict__.pop("_user_words", None)
         return self._ready()
 
     def cut(self, text: str) -> list[str]:
@@ -163,9 +163,9 @@ class Segmenter(Saved, BaseEstimator):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        vars(self).pop("_cutter", None)
+        self.__dict__.pop("_cutter", None)
         if name == "user_dict":
-            vars(self).pop("_user_words", None)
+            self.__dict__.pop("_user_words", None)
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "model_"):

@@ -57,7 +57,7 @@ def listed_facts(entries: Sequence[Entry]) -> dict[str, int]:
 def with_counts(facts: Array, counts: Array) -> Array:
     """Add the counts in a corpus to listed facts. A listed word keeps its level."""
     seen = np.searchsorted([1, 2, 5], counts, side="right") << SEEN_SHIFT
-    return (np.where(facts > 0, facts, levels(counts)) | seen).astype(np.int32)
+    return np.asarray(np.where(facts > 0, facts, levels(counts)) | seen, np.int32)
 
 
 def has_word_list(facts: Array) -> bool:

@@ -41,7 +41,8 @@ def _slot(trie: Array, node: int, symbol: int) -> int:
 @inner
 def may_have(trie: Array, node: int, symbol: int) -> int:
     """Give 0 if a node other than the root surely has no such child, and otherwise 1."""
-    return trie[np.uintp(node), CHILDREN] >> (symbol & 31) & 1
+    mask: int = trie[np.uintp(node), CHILDREN]
+    return mask >> (symbol & 31) & 1
 
 
 @inner

@@ -62,6 +62,7 @@ def test_a_number_is_not_part_of_the_word_before_it(segmenter):
         ("coarse", "他 2000年 进入 科学院"),
         ("coarse", "他 ２０００年 進入 科學院"),
         ("coarse", "他们 都 是 服务员 ， 工作 了 20 年"),
+        ("coarse", "北京大学 研究 人工智能"),
         ("coarse", "12月 31日 有 3万 人 做 B超"),
     ],
 )
