@@ -1,7 +1,10 @@
 """The ``hmmkit segment`` command, and those that train and score its models."""
 
+import gc
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,6 +51,17 @@ Granularity = Annotated[
 Encoding = Annotated[
     str | None, typer.Option(help="The input's encoding. By default it is detected.")
 ]
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Keep the garbage collector off what is loaded, which it would search again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _user_words(paths: list[Path] | None) -> list[str]:
@@ -113,10 +127,11 @@ def segment(
       hmmkit segment novel.txt --delimiter / --user-dict names.txt
       hmmkit segment news.txt --json --granularity fine
     """  # noqa: D301
-    from ..segmentation.lines import cut_lines, write_delimited, write_json
-    from ..text import CHINESE, open_text
+    with _loading():
+        from ..segmentation.lines import cut_lines, write_delimited, write_json
+        from ..text import CHINESE, open_text
 
-    cutter = _cutter(model, granularity, _user_words(user_dict))
+        cutter = _cutter(model, granularity, _user_words(user_dict))
     delimiter = delimiter.replace(r"\t", "\t").replace(r"\n", "\n")
     out = sys.stdout
     if isinstance(out, io.TextIOWrapper):
