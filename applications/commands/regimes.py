@@ -95,7 +95,8 @@ def regimes(
         "features": feature or None,
         "emission": emission and emission.value,
         "differences": differences,
-        "keep_jumps": keep_jumps or None,
+        # The bundled prices are clean, so their jumps are real. A saved model has its own setting.
+        "keep_jumps": keep_jumps or (demo and not model) or None,
     }
     settings = {name: value for name, value in settings.items() if value is not None}
     walk = {"start": start, "every": _whole(refit)}
@@ -117,10 +118,11 @@ def regimes(
 
     from rich.console import Console
 
-    from ..regimes import RegimeDetector, VolatilityForecaster, export, read_price_tables
-    from ..regimes.analysis import Analysis, Models
-    from ..regimes.columns import listing
-    from ..regimes.summary import plain, print_summary
+    from ..regimes import RegimeDetector, VolatilityForecaster, read_price_tables
+    from ..regimes.presentation import export
+    from ..regimes.presentation.analysis import Analysis, Models
+    from ..regimes.presentation.summary import plain, print_summary
+    from ..regimes.reading.columns import listing
 
     shared = {name: settings[name] for name in settings.keys() & {"differences", "keep_jumps"}}
     models = Models(RegimeDetector(**settings), VolatilityForecaster(**shared))
@@ -160,7 +162,7 @@ def regimes(
     if csv:
         export.write_labels(analyses, csv)
     if html:
-        from ..regimes.report import write_report
+        from ..regimes.presentation.report import write_report
 
         with errors.status("Drawing the report"):
             write_report(analyses, html)

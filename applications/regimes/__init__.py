@@ -1,8 +1,8 @@
 """Market regimes and volatility forecasts from price files."""
 
-from .detector import RegimeDetector
-from .forecaster import VolatilityForecaster
-from .reading import read_price_tables, read_prices
-from .returns import Returns
+from .detection.detector import RegimeDetector
+from .forecasting.forecaster import VolatilityForecaster
+from .preparation.returns import Returns
+from .reading.prices import read_price_tables, read_prices
 
 __all__ = ["RegimeDetector", "Returns", "VolatilityForecaster", "read_price_tables", "read_prices"]

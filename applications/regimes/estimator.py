@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from hmmkit.saved import Saved
 
-from .returns import Moves, Returns
-from .series import instants, spell
-from .shapes import Array
+from .arrays import Array
+from .preparation.returns import Moves, Returns
+from .preparation.series import instants, spell
 
 Output = TypeVar("Output", pd.Series, pd.DataFrame)
 

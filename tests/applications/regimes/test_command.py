@@ -29,6 +29,7 @@ def test_the_demo_prints_a_summary():
     assert re.search(r"Now: normal, probability \d+%, since 2018-", text)
     for part in ("8,321 prices", "Usual length", "Transitions", "Value at risk", "In sample"):
         assert part in text
+    assert "split" not in text
 
 
 def test_json_and_csv_agree_with_the_estimator():

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 from hmmkit_apps.regimes import RegimeDetector
-from hmmkit_apps.regimes.labels import steady_labels
+from hmmkit_apps.regimes.detection.labels import steady_labels
 from tests.applications.regimes.markets import from_returns, spoiled, switching
 
 PRICES, STATES = switching()
@@ -41,7 +41,7 @@ def test_regimes_are_found_and_named_by_volatility(detector):
 
 def test_probabilities_and_densities_match_a_textbook_filter(detector):
     prices = PRICES.copy()
-    prices.iloc[310:] /= 2
+    prices.iloc[310:] /= 2.45
     hmm, emission = detector.hmm_, detector.hmm_.emission_
     laws = stats.t(emission.dofs_, emission.means_.ravel(), emission.covariances_.ravel() ** 0.5)
     beliefs, densities = [hmm.startprob_], []
@@ -142,10 +142,34 @@ def test_a_label_holds_until_it_is_unlikely():
     chances = np.array(
         [[0.4, 0.6, 0], [0.8, 0.2, 0], [0.2, 0.8, 0], [0.05, 0.45, 0.5], [0.5, 0.3, 0.2]]
     )
-    assert steady_labels(chances, 0.9, 20).tolist() == [1, 0, 0, 2, 2]
-    assert steady_labels(chances, 0, 20).tolist() == [1, 0, 1, 2, 0]
+    assert steady_labels(chances, 0.9, 20, 0).tolist() == [1, 0, 0, 2, 2]
+    assert steady_labels(chances, 0, 20, 0).tolist() == [1, 0, 1, 2, 0]
     lingering = np.array([[0.9, 0.1]] + 4 * [[0.4, 0.6]])
-    assert steady_labels(lingering, 0.9, 3).tolist() == [0, 0, 0, 1, 1]
+    assert steady_labels(lingering, 0.9, 3, 0).tolist() == [0, 0, 0, 1, 1]
+
+
+def test_only_a_fall_in_volatility_waits():
+    chances = np.eye(3)[[1, 0, 1, 2, 0, 0, 0, 1]]
+    assert steady_labels(chances, 0.9, 20, 3).tolist() == [1, 0, 1, 2, 2, 2, 0, 1]
+
+
+@pytest.mark.parametrize("data", [sp500, nasdaq])
+@pytest.mark.parametrize("years", [4, 6, 8])
+def test_labels_are_steady_on_any_window(data, years):
+    index = data.load()["Adj Close"]
+    for first in range(1999, 2020 - years):
+        prices = index[str(first) : str(first + years - 1)]
+        labels = RegimeDetector().fit(prices).predict(prices)
+        assert 0.5 <= np.count_nonzero(np.diff(labels.cat.codes)) / years <= 4, first
+
+
+@pytest.mark.parametrize("row", [100, 500, 900])
+@pytest.mark.parametrize(("length", "factor"), [(1000, 1 / 2), (1000, 1 / 3), (1, 10), (1, 0.01)])
+def test_a_round_jump_changes_no_label_of_a_short_series(row, length, factor):
+    clean = sp500.load()["Adj Close"]["2012":"2015"]
+    prices = clean.copy()
+    prices.iloc[row : row + length] *= factor
+    assert_series_equal(*(RegimeDetector().fit(p).predict(p) for p in (prices, clean)))
 
 
 def test_it_works_in_a_grid_search_and_through_joblib(tmp_path):

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import softmax
 
-from hmmkit_apps.regimes import VolatilityForecaster, volatility
-from hmmkit_apps.regimes.shocks import SkewT
+from hmmkit_apps.regimes import VolatilityForecaster
+from hmmkit_apps.regimes.forecasting import volatility
+from hmmkit_apps.regimes.forecasting.shocks import SkewT
 from tests.applications.regimes.markets import from_returns, spoiled, switching
 
 PRICES, _ = switching()

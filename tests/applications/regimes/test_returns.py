@@ -30,8 +30,9 @@ def test_each_flaw_is_listed_on_its_date_and_set_aside():
     }
     assert rows(found["undoes"].dropna()).tolist() == [330, 340, 380]
     seen = returns.transform(prices)["return"]
-    missing = [0, 310, 330, 331, 341, 342, 350, 360, 361, 362, 363, 364, 370, 381]
+    missing = [0, 341, 342, 350, 360, 361, 362, 363, 364, 370, 381]
     assert np.flatnonzero(seen.isna()).tolist() == missing
+    assert_allclose(seen.iloc[[310, 330, 331]], np.log(PRICES).diff().iloc[[310, 330, 331]])
     assert seen.iloc[351] == pytest.approx(np.log(prices.iloc[351] / prices.iloc[349]))
 
 

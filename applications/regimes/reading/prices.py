@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from ..text import open_text
+from ...text import open_text
+from ..arrays import Array
 from .columns import Selector, choose_sources, listing
 from .loading import Rows, load
 from .numerals import MARKS
-from .shapes import Array
 from .table import Table
 from .timeline import time_index
 

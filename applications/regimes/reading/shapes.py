@@ -5,13 +5,11 @@ one shape each part of a date or number stands at the same place, where NumPy ca
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from ..arrays import Array
 
 _LONGEST_CELL = 64  # anything longer is prose, and is cut
 

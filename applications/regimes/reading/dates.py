@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from .shapes import Array, by_shape, integers
-from .vocabulary import is_filler, month_number
+from ..arrays import Array
+from ..vocabulary import is_filler, month_number
+from .shapes import by_shape, integers
 
 ORDERS = ("dmy", "mdy", "ymd")
 # The local time under each order, and the UTC offset in minutes (NaN if none is given).

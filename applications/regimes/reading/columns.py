@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..vocabulary import DATE_ROLES, PRICE_ROLES, fold, meaning
 from .dates import read_dates
 from .grid import Column
 from .numerals import read_numbers
 from .table import Table
-from .vocabulary import DATE_ROLES, PRICE_ROLES, fold, meaning
 
 Selector = str | int
 

@@ -11,11 +11,12 @@ from sklearn.pipeline import Pipeline
 from hmmkit import HMM
 from hmmkit.saved import exported_from
 
-from .estimator import FEWEST_MOVES, PriceEstimator, check_count, require_moves, walked
+from ..arrays import Array
+from ..estimator import FEWEST_MOVES, PriceEstimator, check_count, require_moves, walked
+from ..preparation.returns import Moves, Returns, rows_of
+from ..preparation.series import TRADING_DAYS
 from .fitting import fit_regimes
 from .labels import regime_names, steady_labels
-from .returns import Moves, Returns, rows_of
-from .shapes import Array
 
 _MOVES_PER_REGIME = 30
 _MOST_REGIMES, _MOST_TRIED = 20, 5
@@ -36,13 +37,17 @@ class RegimeDetector(PriceEstimator):
     emission : {"student", "gaussian"}, default="student"
     features : list of column names, default=()
         Columns to model beside the return, such as ``["Volume"]``.
-    stickiness : float, default=20
-        Periods of staying put that are added to each regime's count, as a prior.
+    stickiness : float, optional
+        Periods of staying put that are added to each regime's count, as a prior. By default a
+        year of them, and at most 252.
     confidence : float, default=0.97
-        A label is held until the other regimes together are this likely. With 0, each label is
-        the likeliest regime.
+        A label is held until the other regimes together are this likely. With 0 here and in
+        `min_hold`, each label is the likeliest regime.
     patience : int, default=20
         A label also gives way once it has not been the likeliest for so many periods.
+    min_hold : int, optional
+        Periods before a new label may give way to a calmer one. By default a quarter of a year,
+        and at most 63. A rise in volatility never waits.
     differences, keep_jumps
         As in `Returns`.
 
@@ -68,9 +73,10 @@ class RegimeDetector(PriceEstimator):
         *,
         emission: str = "student",
         features: Sequence[Hashable] = (),
-        stickiness: float = 20.0,
+        stickiness: float | None = None,
         confidence: float = 0.97,
         patience: int = 20,
+        min_hold: int | None = None,
         differences: bool | str = "auto",
         keep_jumps: bool = False,
     ) -> None:
@@ -80,6 +86,7 @@ class RegimeDetector(PriceEstimator):
         self.stickiness = stickiness
         self.confidence = confidence
         self.patience = patience
+        self.min_hold = min_hold
         self.differences = differences
         self.keep_jumps = keep_jumps
 
@@ -96,7 +103,8 @@ class RegimeDetector(PriceEstimator):
             n = check_count("The number of regimes", self.n_regimes, 1, _MOST_REGIMES)
             require_moves(moves, max(FEWEST_MOVES, _MOVES_PER_REGIME * n), f"a {n}-regime model")
             candidates = range(n, n + 1)
-        fits = [fit_regimes(rows, believed, n, self.emission, self.stickiness) for n in candidates]
+        stickiness = _year(returns) if self.stickiness is None else self.stickiness
+        fits = [fit_regimes(rows, believed, n, self.emission, stickiness) for n in candidates]
         best = min(fits, key=lambda fit: fit.hmm.bic(rows)) if len(fits) > 1 else fits[0]
         self.hmm_: HMM = best.hmm
         year = returns.periods_per_year_
@@ -160,7 +168,9 @@ class RegimeDetector(PriceEstimator):
 
     def _labels(self, probabilities: pd.DataFrame) -> pd.Series:
         patience = check_count("patience", self.patience, 1, 10**9)
-        codes = steady_labels(probabilities.to_numpy(), self.confidence, patience)
+        hold = round(_year(self.returns_) / 4) if self.min_hold is None else self.min_hold
+        hold = check_count("min_hold", hold, 0, 10**9)
+        codes = steady_labels(probabilities.to_numpy(), self.confidence, patience, hold)
         labels = pd.Categorical.from_codes(codes, list(probabilities), ordered=True)
         return pd.Series(labels, probabilities.index, name="regime")
 
@@ -224,13 +234,20 @@ class RegimeDetector(PriceEstimator):
             By date from `start`: ``regime``, a column of probabilities for each regime,
             ``log_density`` and ``fitted_until``, the last date that the parameters saw.
         """
-        parts = []
+        parts, models = [], []
         for model, moves, begin in self._walk(prices, start, every):
+            models.append(model)
             filtered = model._filter(moves)
             densities, seen = model._log_densities(moves, filtered), filtered.index[begin - 1]
             # A view would keep each refit's whole history alive.
             part = filtered.iloc[begin:].copy()
             parts.append(part.assign(log_density=densities[begin:].copy(), fitted_until=seen))
         table = walked(parts)
-        table.insert(0, "regime", self._labels(table.iloc[:, :-2]))
+        # The first fit sets the rule for the labels, so that later prices cannot revise them.
+        table.insert(0, "regime", models[0]._labels(table.iloc[:, :-2]))
         return table
+
+
+def _year(returns: Returns) -> float:
+    """Count a year's periods, up to those of daily prices: regimes within a day are short."""
+    return min(returns.periods_per_year_, TRADING_DAYS)

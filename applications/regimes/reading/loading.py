@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from .columns import Source
 from .dates import read_dates
 from .grid import Column
 from .numerals import read_numbers, settle_numbers
-from .shapes import Array
 from .table import Table
 from .timeline import settle_order
 

@@ -9,8 +9,8 @@ from hmmkit import HMM
 from hmmkit.chains import Markov
 from hmmkit.emissions import Gaussian, StudentT
 
+from ..arrays import Array
 from .labels import regime_names
-from .shapes import Array
 
 _MONTH = 21
 _MIN_DOF = 3.0

@@ -7,10 +7,10 @@ from itertools import accumulate
 
 import numpy as np
 
+from ..arrays import Array
+from ..vocabulary import DATE_ROLES, PRICE_ROLES, Meaning, meaning
 from .dates import read_dates
 from .numerals import read_numbers
-from .shapes import Array
-from .vocabulary import DATE_ROLES, PRICE_ROLES, Meaning, meaning
 
 _COMMENT = re.compile(r"^\s*(#|//)\s*")
 _MISSING = {"n/a", "#n/a", "#n/a n/a", "na", "nan", "nd", "null", "none"}

@@ -17,8 +17,8 @@ from scipy.special import expit
 
 from hmmkit import engine
 
+from ..arrays import Array
 from .bells import bell_slopes, bells
-from .shapes import Array
 from .shocks import SkewT
 
 _MOST_SHOCK = 4.0  # Shocks level off here, or one rally would predict a dead calm.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .shapes import Array
-from .vocabulary import meaning
+from ..arrays import Array
+from ..vocabulary import meaning
 
 TRADING_DAYS = 252.0
 _DAY = np.timedelta64(1, "D")

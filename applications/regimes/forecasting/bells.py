@@ -4,7 +4,7 @@ import numpy as np
 
 from hmmkit import engine
 
-from .shapes import Array
+from ..arrays import Array
 
 _FLOOR = 1e-9  # The probability of any point, however far.
 _REACH = 7.0  # In deviations; points beyond it are below the floor.

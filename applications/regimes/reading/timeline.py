@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 
-from .shapes import Array
+from ..arrays import Array
 
 _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = range(3)
 _HOUR = np.timedelta64(1, "h")

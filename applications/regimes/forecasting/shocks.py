@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln, stdtr
 
-from .shapes import Array
+from ..arrays import Array
 
 
 class SkewT(NamedTuple):

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..preparation.series import spell
 from .analysis import Analysis, number
-from .series import spell
 
 _RAMP = "#2a78b5", "#6fb0c9", "#d9a52e", "#e0752d", "#c9352f"
 

@@ -5,7 +5,8 @@ import re
 import numpy as np
 import regex
 
-from .shapes import Array, by_shape
+from ..arrays import Array
+from .shapes import by_shape
 
 MARKS = (".", ",")
 

@@ -11,10 +11,10 @@ from sklearn.base import clone
 
 import hmmkit
 
-from .detector import RegimeDetector
-from .forecaster import VolatilityForecaster
-from .series import period_name, periods_per_year, spell
-from .vocabulary import meaning
+from ..detection.detector import RegimeDetector
+from ..forecasting.forecaster import VolatilityForecaster
+from ..preparation.series import period_name, periods_per_year, spell
+from ..vocabulary import meaning
 
 _CHECKED = 10_000  # The value at risk is checked over this many of the latest periods.
 _SHORT = 500

@@ -9,8 +9,8 @@ import pandas as pd
 
 from hmmkit.files import atomic_path
 
+from ..preparation.series import spell
 from .analysis import Analysis
-from .series import spell
 
 
 def write_labels(analyses: Sequence[Analysis], path: str | os.PathLike[str]) -> None:

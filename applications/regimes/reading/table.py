@@ -9,9 +9,9 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from .grid import Grid
 from .numerals import evident_mark
-from .shapes import Array
 
 _SEPARATORS = ",;\t| "
 _SAMPLE_LINES = 500

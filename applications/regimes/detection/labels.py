@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .shapes import Array
+from ..arrays import Array
 
 _FIRST_HOLD = 0.75
 _NAMES = {
@@ -19,7 +19,7 @@ def regime_names(n: int) -> list[str]:
     return list(_NAMES.get(n) or (f"level {rank}" for rank in range(1, n + 1)))
 
 
-def steady_labels(probabilities: Array, confidence: float, patience: int) -> Array:
+def steady_labels(probabilities: Array, confidence: float, patience: int, min_hold: int) -> Array:
     """Hold each label until there is good reason to take the likeliest regime instead.
 
     Parameters
@@ -29,6 +29,8 @@ def steady_labels(probabilities: Array, confidence: float, patience: int) -> Arr
         One reason is that the other regimes together are this likely.
     patience : int
         The other is that the label has not been the likeliest for so many rows.
+    min_hold : int
+        Neither counts towards a calmer regime until so many rows after the last change.
 
     Returns
     -------
@@ -41,12 +43,22 @@ def steady_labels(probabilities: Array, confidence: float, patience: int) -> Arr
     for regime, chances in enumerate(probabilities.T):
         behind = rows - np.maximum.accumulate(np.where(likeliest == regime, rows, -1))
         leaving = (behind > 0) & ((chances < 1 - confidence) | (behind >= patience))
-        exits.append(np.append(np.flatnonzero(leaving), n))
+        exits.append(
+            [np.flatnonzero(leaving & way) for way in (likeliest > regime, likeliest < regime)]
+        )
     # The first rows know too little for their label to be worth holding.
-    row = int(np.append(np.flatnonzero(probabilities.max(axis=1) >= _FIRST_HOLD), n)[0])
+    row = _next(np.flatnonzero(probabilities.max(axis=1) >= _FIRST_HOLD), 0, n)
     labels: Array = likeliest.astype(np.int8)
+    held_until = 0
     while row < n:
         regime = likeliest[row]
-        end = exits[regime][exits[regime].searchsorted(row)]
-        labels[row:end], row = regime, end
+        rises, falls = exits[regime]
+        end = min(_next(rises, row, n), _next(falls, max(row, held_until), n))
+        labels[row:end] = regime
+        row, held_until = end, end + min_hold
     return labels
+
+
+def _next(rows: Array, earliest: int, default: int) -> int:
+    position = rows.searchsorted(earliest)
+    return int(rows[position]) if position < len(rows) else default

@@ -9,9 +9,9 @@ from scipy.special import logsumexp
 
 from hmmkit.saved import exported_from
 
-from .estimator import FEWEST_MOVES, PriceEstimator, check_count, require_moves, walked
-from .returns import Moves, Returns
-from .shapes import Array
+from ..arrays import Array
+from ..estimator import FEWEST_MOVES, PriceEstimator, check_count, require_moves, walked
+from ..preparation.returns import Moves, Returns
 from .volatility import VolatilityGrid, fit_grid
 
 _MOST_STEPS = 2_500

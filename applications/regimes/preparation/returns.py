@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from hmmkit.saved import Saved, exported_from
 
+from ..arrays import Array
+from ..vocabulary import meaning
 from .jumps import find_jumps
 from .series import as_table, long_gaps, periods_per_year, usual_step
-from .shapes import Array
-from .vocabulary import meaning
 
 _OFTEN = 0.05
 _ROUNDING = 5e-7  # Adjusted prices often pass through single precision.
@@ -25,19 +25,20 @@ class Moves(NamedTuple):
 
     table: pd.DataFrame
     raw: Array  # NaN on the first date, and where the price is unusable
-    seen: Array  # NaN also where the price is unchanged, or the move is set aside
+    seen: Array  # NaN also where the price is unchanged, or the move is set aside unrepaired
     set_aside: dict[str, Array]  # a mask for each reason
     spikes: Array  # the row that each rebound undoes
 
     @property
     def believed(self) -> Array:
         """The moves that count towards a volatility: those seen, and the zeros."""
-        return np.where(np.logical_or.reduce([*self.set_aside.values()]), np.nan, self.raw)
+        return np.where(np.logical_or.reduce([*self.set_aside.values()]), self.seen, self.raw)
 
     @property
     def withdrawn(self) -> Array:
-        """The spikes that the very next row undoes."""
-        return np.asarray(self.spikes[self.set_aside["rebound"][self.spikes + 1]])
+        """The spikes that the very next row undoes, less the jumps, which never counted."""
+        undone = self.set_aside["rebound"][self.spikes + 1]
+        return np.asarray(self.spikes[undone & ~self.set_aside["jump"][self.spikes]])
 
     def revised(self) -> "Moves":
         """Leave out the withdrawn spikes, which is right from one row after each."""
@@ -52,7 +53,8 @@ class Moves(NamedTuple):
 class Returns(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn prices into log returns, with NaN for what says nothing about volatility.
 
-    That is an unchanged price, and all that `anomalies` lists. No row depends on later prices.
+    That is an unchanged price, and all that `anomalies` lists, except that a jump by a round ratio
+    such as 2 or 10 leaves the return without that ratio. No row depends on later prices.
 
     Parameters
     ----------
@@ -120,16 +122,18 @@ class Returns(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         priced = ~np.isnan(raw)
         gaps[priced] = long_gaps(table.index[priced], self._step)
         moved &= ~gaps
+        repaired = np.full(len(raw), np.nan)
         if not self.keep_jumps:
             found = find_jumps(raw[moved], self.scale_, not self.differences_)
-            jumps[moved], rebounds[moved] = found
+            jumps[moved], rebounds[moved], repaired[moved] = found
+            repaired[np.abs(repaired) <= _ROUNDING] = np.nan
         set_aside = {
             "non-positive": (values <= 0) & (not self.differences_),
             "gap": gaps,
             "jump": jumps & ~rebounds,
             "rebound": rebounds,
         }
-        seen = np.where(moved & ~jumps & ~rebounds, raw, np.nan)
+        seen = np.where(moved & ~jumps & ~rebounds, raw, repaired)
         return Moves(table, raw, seen, set_aside, np.flatnonzero(moved)[:-1][rebounds[moved][1:]])
 
     def transform(self, prices: Any) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""The regime detector: its fit and its labels."""

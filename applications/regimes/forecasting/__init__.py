@@ -1,0 +1,1 @@
+"""The volatility forecaster: its grid model and its shocks."""

@@ -1,0 +1,1 @@
+"""From prices to the moves that both estimators see, with flaws set aside."""

@@ -1,0 +1,1 @@
+"""The price reader: from any vendor's file to prices by date."""
