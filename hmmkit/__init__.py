@@ -47,6 +47,7 @@ _HOMES = {
     "PerSequence": "estimators.preprocessing",
     "Stream": "analysis.stream",
     "Summary": "analysis.summary",
+    "_TokenScorer": "estimators.metrics",
     "load": "persistence",
     "save": "persistence",
     "select_n_states": "estimators.selection",

@@ -107,6 +107,19 @@ class Component(Saved, BaseEstimator):
             name.endswith("_init") and value is not None for name, value in vars(self).items()
         )
 
+    def same_form(self, other: "Component") -> bool:
+        """Tell whether two components have the same class and plain settings, at every depth."""
+
+        def form(part: Component) -> dict[str, Any]:
+            settings = {"": part} | part.get_params()
+            return {
+                name: type(value) if isinstance(value, BaseEstimator) else value
+                for name, value in settings.items()
+                if isinstance(value, BaseEstimator | str | int | float) and "_init" not in name
+            }
+
+        return form(self) == form(other)
+
     def log_prior(self) -> float:
         """Give the log-density, up to a constant, of any prior that `update` takes into account."""
         return 0.0

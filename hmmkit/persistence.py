@@ -26,11 +26,18 @@ _LISTED = {
     "numpy": "dtype ndarray",
     "numpy._core.multiarray": "_reconstruct scalar",
     "numpy._core.numeric": "_frombuffer",
+    "numpy.ma": "MaskedArray",
+    "numpy.ma.core": "MaskedArray _mareconstruct",
     "numpy.random._mt19937": "MT19937",
     "numpy.random._pcg64": "PCG64",
     "numpy.random._pickle": "__bit_generator_ctor __generator_ctor __randomstate_ctor",
     "numpy.random.bit_generator": "SeedSequence __pyx_unpickle_SeedSequence",
     "scipy.sparse._csr": "csr_array csr_matrix",
+    "sklearn.metrics._classification": "accuracy_score balanced_accuracy_score cohen_kappa_score "
+    "f1_score matthews_corrcoef precision_score recall_score",
+    "sklearn.metrics._scorer": "_MultimetricScorer _PassthroughScorer _Scorer",
+    "sklearn.model_selection._split": "GroupKFold KFold LeaveOneGroupOut LeaveOneOut "
+    "PredefinedSplit ShuffleSplit StratifiedKFold TimeSeriesSplit",
     "sklearn.tree._tree": "Tree",
     "sklearn.utils._bunch": "Bunch",
 }

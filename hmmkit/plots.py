@@ -90,7 +90,11 @@ class StateDisplay(_Display):
 
     def _draw(self, ax: Axes) -> None:
         x, numeric = self.values.index, self.values.dtype.kind in "fiub"
-        y = self.values if numeric else self.values.map(str)
+        y, symbols = (
+            (self.values, None) if numeric else pd.factorize(self.values.map(str), sort=True)
+        )
+        if symbols is not None and len(symbols) <= 30:
+            ax.set_yticks(range(len(symbols)), symbols)
         ax.plot(x, y, "-" if numeric else ".", color="0.15", linewidth=0.7, markersize=3)
         changes = np.flatnonzero(np.r_[True, self.path[1:] != self.path[:-1]])
         edges, stays = x[np.append(changes, len(x) - 1)], self.path[np.append(changes, -1)]

@@ -48,7 +48,7 @@ def check_emission(emission: Emission, X: Any, n_states: int = 3) -> None:
             plugin.prepare(found)
         rows = plugin.encode(table)
         before = deepcopy(rows)
-        plugin.initialize(rows, n_states, rng)
+        plugin.begin(rows, n_states, rng)
         if plugin.needs_labels:
             plugin.fit_labels(rows, rng.integers(n_states, size=rows.shape[0]), n_states, rng)
     scores = _scores(plugin, rows, n_states, "After initialize")

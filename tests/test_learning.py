@@ -182,6 +182,15 @@ def test_warm_start_continues():
     )
 
 
+@pytest.mark.parametrize(
+    "change", [{"emission__covariance_type": "tied"}, {"chain__stickiness": 3}]
+)
+def test_warm_start_refuses_another_form(change):
+    model = HMM(Gaussian(), warm_start=True).fit(X)
+    with pytest.raises(ValueError, match="warm start cannot change"):
+        model.set_params(**change).fit(X)
+
+
 def test_align_follows_an_earlier_model():
     earlier = planted.model(Gaussian.from_params([7, 0, 3], [2, 1, 1]), states=["x", "y", "z"])
     refit = HMM(Gaussian(), 3, random_state=0).fit(X)

@@ -8,11 +8,12 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import hmmkit
-from hmmkit import HMM, HMMTagger, PerSequence, saved
+from hmmkit import HMM, HMMTagger, PerSequence, saved, token_scorer
 from hmmkit.emissions import Classifier, Gaussian
 from tests import planted
 
@@ -37,6 +38,7 @@ def path(tmp_path):
         HMM(Gaussian(), random_state=np.random.default_rng(0)),
         make_pipeline(FunctionTransformer(np.tanh), PerSequence(StandardScaler()), HMM(Gaussian())),
         HMMTagger(Classifier(LogisticRegression())),
+        GridSearchCV(HMMTagger(Gaussian()), {"tol": [1e-3]}, scoring=token_scorer(), cv=KFold(2)),
         HMMTagger(Classifier(RandomForestClassifier(3))),
     ],
 )

@@ -39,3 +39,9 @@ def test_displays_draw_what_the_model_says(fitted):
     assert (total.sum() if density.discrete else np.trapezoid(total, total.index)) == pytest.approx(
         1, abs=0.06
     )
+
+
+def test_symbols_are_plotted_by_name():
+    ax = plots.StateDisplay.from_estimator(HMM(Categorical()).fit(X := list("aabbbcc")), X).ax_
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["a", "b", "c"]
+    plt.close("all")

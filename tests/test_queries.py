@@ -75,6 +75,11 @@ def test_residuals_are_normal_only_under_the_right_model():
     assert stats.kstest(MODEL.residuals(data["x"]).dropna()["x"], "norm").pvalue < 1e-3
 
 
+def test_residuals_reach_far_into_both_tails():
+    model = planted.model(Gaussian.from_params([0, 0], [1, 1]))
+    assert_allclose(model.residuals([-20.0, 0.5, 30.0]).ravel(), [-20, 0.5, 30])
+
+
 def frame_model(chain):
     frame = pd.DataFrame({"x": X[:, 0], "z": np.sin(np.arange(60))})
     emission = Gaussian() if isinstance(chain, Covariates) else Columns([("x", Gaussian(), "x")])

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.preprocessing import StandardScaler
 
-from hmmkit import HMM, HMMTagger, split
+from hmmkit import HMM, HMMTagger, PerSequence, split
 from hmmkit.data import batch, sequences
 from hmmkit.emissions import Categorical, Gaussian
 from tests import planted
@@ -131,3 +132,13 @@ def test_columns_must_match_those_of_the_fit(rng):
         HMM(Gaussian(), 1).fit(frame).predict(frame[["b", "a"]])
     with pytest.raises(NotFittedError):
         HMM(Gaussian()).predict(frame)
+
+
+def test_masks_and_nullable_columns_are_gaps():
+    expected = MODEL.score([np.array([1, np.nan, 3])] * 2)
+    frame = pd.DataFrame({"x": pd.array([1, None, 3], dtype="Int64")})
+    for part in np.ma.masked_equal([1, -999, 3], -999), frame:
+        assert MODEL.score([part, part]) == MODEL.score(part) == expected
+    assert MODEL.score(pd.concat([frame, frame]).groupby(np.repeat([0, 1], 3))) == expected
+    scaled = PerSequence(StandardScaler()).fit_transform([frame.assign(y=1.0)] * 2)
+    assert_array_equal(scaled[1]["x"], [-1, np.nan, 1])

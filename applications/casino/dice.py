@@ -91,6 +91,10 @@ def guess_sides(rolls: NDArray[Any]) -> int:
         )
     if sides <= 6:
         return sides if (top / 6) ** len(rolls) < 1e-4 and len(np.unique(rolls)) == sides else 6
+    if sides == 12 and rolls.min() == 2 and len(rolls) > 60:
+        raise ValueError(
+            "These look like totals of two dice. Give single rolls, or the sides option."
+        )
     # A slip of the pen, or a smaller die among larger ones, must not pass for a larger die.
     smaller = _USUAL_SIDES[_USUAL_SIDES.index(sides) - 1]
     expected = len(rolls) * (1 - smaller / sides)

@@ -52,7 +52,9 @@ def read_rolls(
         text = file.read(MOST_CHARACTERS + 1)
     if len(text) > MOST_CHARACTERS:
         raise ValueError(f"The input is longer than the limit of {MOST_CHARACTERS:,} characters.")
-    numbered = enumerate(re.sub(r"(?m)(^|\s)#(?![,;\t]).*|^sep=.$", r"\1", text).split("\n"), 1)
+    numbered = enumerate(
+        re.sub(r"(?m)(^|\s)#(?![,;\t]|[A-Z/0]+[!?]|N/A).*|^sep=.$", r"\1", text).split("\n"), 1
+    )
     lines = {number: line for number, line in numbered if any(map(str.isalnum, line))}
     if not any(map(_NUMBER.search, lines.values())):
         raise ValueError("The input holds no rolls.")
@@ -80,12 +82,11 @@ def _from_table(lines: dict[int, str], column: str | None) -> list[str] | None:
     separator = next((s for s in "\t;|," if sum(s in line for line in last) * 2 > len(last)), " ")
     if max(map(len, lines.values())) > csv.field_size_limit():
         return None
-    reader = csv.reader(
-        map(str.strip if separator == " " else str, lines.values()),
-        delimiter=separator,
-        skipinitialspace=True,
-    )
-    rows = [[cell.strip() for cell in row] for row in reader]
+    texts = (line.strip() if separator == " " else line for line in lines.values())
+    reader, line_numbers = csv.reader(texts, delimiter=separator, skipinitialspace=True), [*lines]
+    # A quoted cell may span lines, so the reader says where each row ends.
+    found = [(line_numbers[reader.line_num - 1], [*map(str.strip, row)]) for row in reader]
+    rows = [row for _, row in found]
     numbers = [sum(map(bool, map(_WHOLE.fullmatch, row))) for row in rows]
     width = Counter(map(len, rows[-20:])).most_common(1)[0][0]
     first = next((i for i, row in enumerate(rows) if numbers[i] and len(row) == width), None)
@@ -114,10 +115,12 @@ def _from_table(lines: dict[int, str], column: str | None) -> list[str] | None:
         raise ValueError(f"Which column holds the rolls: {choices}? Give the column option.")
 
     assert chosen is not None
-    for number, cell in zip(list(lines)[first:], table[chosen], strict=True):
-        if cell and not _WHOLE.fullmatch(cell):
-            raise ValueError(f"Line {number} holds {cell!r}, which is not a roll.")
-    return [re.split("[.,]", cell)[0] for cell in table[chosen] if cell]
+    for (number, _), cell in zip(found[first:], table[chosen], strict=True):
+        if not _WHOLE.fullmatch(cell):
+            raise ValueError(
+                f"Line {number} holds {cell or 'an empty cell'!r}, which is not a roll."
+            )
+    return [re.split("[.,]", cell)[0] for cell in table[chosen]]
 
 
 def _counts_up(cells: tuple[str, ...]) -> bool:
@@ -147,7 +150,8 @@ def _as_rolls(tokens: list[str], sides: int | None) -> NDArray[Any]:
         runs = longest > 3 or (longest == 3 and "100" not in whole.values()) or pairs
     else:
         runs = sides < 10 and longest > 1 and "0" not in digits
-    if runs:
+    # One long number among single digits is a slip, which the detector will name.
+    if runs and 2 * sum(len(whole[token]) > 1 for token in tokens) >= len(tokens):
         return np.array([*map(int, "".join(map(whole.__getitem__, tokens)))])
     if longest > 3:
         raise ValueError("Digits run together cannot be told apart for dice of 10 sides or more.")

@@ -124,7 +124,7 @@ def _as_text(detector: "CheatDetector", report: "Report") -> str:
         else f"{10**power:.2g}"
     )
     evidence = f"the rolls are {ratio} times as likely with cheating as without"
-    lines = [f"{len(report.rolls):,} rolls of a die with {detector.sides_} sides."]
+    lines = [f"Rolls: {len(report.rolls):,}, of a die with {detector.sides_} sides."]
     if not report.cheating:
         lines.append(f"No cheating found: {evidence}, and it takes 20.")
     else:

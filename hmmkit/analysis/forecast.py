@@ -113,7 +113,11 @@ def forecast(estimator: Fitted, X: Any, steps: int, future: Any) -> Any:
     """Forecast from one sequence, or from each of many."""
     sequences, model = estimator._read(X), estimator._model.copy()
     if sequences.many:
-        pairs = zip(X, [None] * len(X) if future is None else future, strict=True)
+        pairs = zip(
+            sequences.given,
+            [None] * len(sequences.given) if future is None else future,
+            strict=True,
+        )
         return object_array([forecast(estimator, each, steps, rows) for each, rows in pairs])
 
     columns = sequences.frame(slice(0, 1)).columns
@@ -160,7 +164,7 @@ def residuals(estimator: Fitted, X: Any, rng: np.random.Generator) -> Any:
     sequences = estimator._read(X)
     rows = sequences.frame()
     found = blends(estimator._model, rows, _predicted_states(estimator, sequences))
-    ranks = np.empty((len(rows), len(found)))
+    scores = np.empty((len(rows), len(found)))
     for j, (label, blend) in enumerate(found.items()):
         if blend.symbolic:
             table, codes = (
@@ -174,5 +178,8 @@ def residuals(estimator: Fitted, X: Any, rng: np.random.Generator) -> Any:
         else:
             values = as_floats(rows[label])[:, 0]
             upper, mass = blend.cdf(values), blend.density(values) if blend.discrete else 0.0
-        ranks[:, j] = upper - mass * rng.random(len(rows))
-    return sequences.per_step(ndtri(ranks.clip(1e-16, 1 - 1e-16)), list(found))
+        ranks = upper - mass * rng.random(len(rows))
+        # Far above the median, one minus the rank has no digits left.
+        above = 1 - ranks if blend.discrete or blend.circular else blend.survival(values)
+        scores[:, j] = np.copysign(ndtri(np.minimum(ranks, above).clip(1e-300)), ranks - above)
+    return sequences.per_step(scores, list(found))

@@ -55,6 +55,8 @@ class Stream(Saved):
     def _table(self, observation: Any) -> Any:
         """Make a table of one row."""
         names, n = self._names, self._n_features
+        if isinstance(observation, pd.DataFrame):
+            observation = observation.squeeze(axis=0)
         if isinstance(observation, dict | pd.Series) and names is not None:
             if absent := [name for name in names if name not in observation]:
                 raise ValueError(f"The observation lacks the columns {absent}.")

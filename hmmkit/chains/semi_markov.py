@@ -16,7 +16,7 @@ from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
 
 _MOST_AGES = 1000
-_PAIR = ("durations", "shapes")
+_PAIR = ("durations", "duration_shapes")
 
 
 @exported_from("hmmkit.chains")
@@ -40,7 +40,7 @@ class SemiMarkov(Expanded):
     ----------
     durations_ : ndarray of shape (n_states,)
         The mean length of a stay.
-    shapes_ : ndarray of shape (n_states,)
+    duration_shapes_ : ndarray of shape (n_states,)
         The negative binomial's shape: 1 is geometric, and larger is more regular.
     switches_ : ndarray of shape (n_states, n_states)
         Where a stay leads when it ends. The diagonal is zero.
@@ -69,7 +69,7 @@ class SemiMarkov(Expanded):
         self._least = np.array(least, dtype=float)
         leave = transmat * (1 - np.eye(n))
         exits = leave.sum(axis=1) + 1e-300
-        self.switches_, self.shapes_ = leave / exits[:, None], np.ones(n)
+        self.switches_, self.duration_shapes_ = leave / exits[:, None], np.ones(n)
         self.durations_ = (1 / exits).clip(self._least + 0.5, 1e6)
         longest = self.durations_[self.switches_.any(axis=1)].max(initial=1)
         ages = min(3 * longest + 5, _MOST_AGES) if self.max_age is None else self.max_age
@@ -81,7 +81,7 @@ class SemiMarkov(Expanded):
 
     def _hazard(self, state: int, extra: float, shape: float) -> Floats:
         """Give the chance that a stay ends at each age, given that it has lasted so far."""
-        n_ages, least = len(self.labels_) // len(self.shapes_), int(self._least[state])
+        n_ages, least = len(self.labels_) // len(self.durations_), int(self._least[state])
         x = np.arange(n_ages - least + 1.0)
         logs, odds = log_pmf(x, extra, shape), extra / (extra + shape)
         # Far in the tail the survival underflows, and is that of a geometric series.
@@ -90,10 +90,10 @@ class SemiMarkov(Expanded):
         survival = np.logaddexp.accumulate(np.append(last, logs[-2::-1]))[::-1]
         return np.append(np.zeros(least - 1), np.exp(logs - survival).clip(1e-100, 1 - 1e-12))
 
-    @derived("durations_", "shapes_", "switches_")
+    @derived("durations_", "duration_shapes_", "switches_")
     def _transitions(self) -> Transitions:
-        n, size = len(self.shapes_), len(self.labels_)
-        settings = zip(range(n), self.durations_ - self._least, self.shapes_, strict=True)
+        n, size = len(self.durations_), len(self.labels_)
+        settings = zip(range(n), self.durations_ - self._least, self.duration_shapes_, strict=True)
         hazards = np.column_stack([self._hazard(*each) for each in settings])
         hazards = (hazards * self.switches_.any(axis=1)).ravel()
         here = np.arange(size)
@@ -105,14 +105,14 @@ class SemiMarkov(Expanded):
 
     def expand(self, path: Ints, offsets: Ints) -> Ints:
         """Pair each state with the age of its stay."""
-        steps, n = np.arange(len(path)), len(self.shapes_)
+        steps, n = np.arange(len(path)), len(self.durations_)
         new = path != np.roll(path, 1)
         new[offsets[offsets < len(path)]] = True
         ages = steps - np.maximum.accumulate(steps * new)
         return np.asarray(np.minimum(ages, len(self.labels_) // n - 1) * n + path)
 
     def _update_moves(self, stats: Statistics) -> None:
-        n = len(self.shapes_)
+        n = len(self.durations_)
         exits = stats["moves"][:, :n].toarray().reshape(-1, n, n)
         stays = stats["moves"][:, n:].sum(axis=1).reshape(-1, n)
         counts = exits.sum(axis=0) + TINY * (self.switches_ > 0)
@@ -125,13 +125,17 @@ class SemiMarkov(Expanded):
             hazard = self._hazard(state, *np.exp(logs))
             return -float(exits @ np.log(hazard + 1e-300) + stays @ np.log1p(-hazard))
 
-        now = np.log([max(self.durations_[state] - self._least[state], 1e-3), self.shapes_[state]])
+        now = np.log(
+            [max(self.durations_[state] - self._least[state], 1e-3), self.duration_shapes_[state]]
+        )
         free = [
-            self._unless_held(name, np.full(len(self.shapes_), np.nan))[state] for name in _PAIR
+            self._unless_held(name, np.full(len(self.durations_), np.nan))[state] for name in _PAIR
         ]
         limits = zip(now, np.isnan(free), np.log([(1e-3, 1e6), (0.05, 1e4)]), strict=True)
         bounds = [tuple(limit) if is_free else (value, value) for value, is_free, limit in limits]
-        extra, self.shapes_[state] = np.exp(minimize(loss, now, method="L-BFGS-B", bounds=bounds).x)
+        extra, self.duration_shapes_[state] = np.exp(
+            minimize(loss, now, method="L-BFGS-B", bounds=bounds).x
+        )
         self.durations_[state] = self._least[state] + extra
 
     def n_parameters(self) -> int:
@@ -146,5 +150,8 @@ class SemiMarkov(Expanded):
     def reorder(self, order: Ints) -> None:
         """Renumber the states."""
         super().reorder(order)
-        self.durations_, self.shapes_ = self.durations_[order], self.shapes_[order]
+        self.durations_, self.duration_shapes_ = (
+            self.durations_[order],
+            self.duration_shapes_[order],
+        )
         self._least, self.switches_ = self._least[order], self.switches_[np.ix_(order, order)]

@@ -1,7 +1,7 @@
 """Telling one sequence from many, pooling their rows, and shaping results to match.
 
 The container decides. An array, Series, DataFrame or flat list is one sequence. A list of those, a
-1-D object array or Series of those, or a 3-D array is many.
+1-D object array or Series of those, a groupby or a 3-D array is many.
 """
 
 from collections.abc import Sequence
@@ -36,6 +36,10 @@ def as_array(values: Sequence[Any]) -> Array:
 
 def _table(sequence: Any) -> Any:
     """Give one sequence as an array, a DataFrame or a CSR matrix."""
+    if isinstance(sequence, np.ma.MaskedArray):
+        return np.ma.filled(
+            sequence.astype(float if sequence.dtype.kind in "fiub" else object), np.nan
+        )
     if isinstance(sequence, np.ndarray | pd.DataFrame):
         return np.asarray(sequence) if isinstance(sequence, np.matrix) else sequence
     if sparse.issparse(sequence):
@@ -60,7 +64,9 @@ def _concatenate(parts: list[Any]) -> Any:
     mixed = len(kinds) > 1 and not kinds <= set("fiub")
     rows = np.concatenate(arrays, dtype=object if mixed else None)
     if isinstance(parts[0], pd.DataFrame):
-        return pd.DataFrame(rows, columns=parts[0].columns, copy=False).infer_objects()
+        if rows.dtype == object and all(isinstance(part, pd.DataFrame) for part in parts):
+            return pd.concat(parts, ignore_index=True)  # Slower, but keeps each column's type.
+        return pd.DataFrame(rows, columns=parts[0].columns, copy=False)
     return rows
 
 
@@ -108,8 +114,8 @@ class Sequences:
         if isinstance(X, str | bytes):
             raise ValueError(f"{name} is a string, which is one symbol. Pass list({name}).")
         if not isinstance(X, (*_CONTAINERS, tuple, range)):
-            X = np.asarray(X)
-        self._given, self.many = X, _holds_sequences(X)
+            X = [rows for _, rows in X] if hasattr(X, "ngroups") else np.asarray(X)
+        self.given, self.many = X, _holds_sequences(X)
         self.rows: Any
         self.offsets: Ints
         if not self.many:
@@ -121,7 +127,7 @@ class Sequences:
                 )
             self.offsets = np.array((0, self.rows.shape[0]))
         elif isinstance(X, np.ndarray) and X.ndim == 3:
-            self.rows = X.reshape(X.shape[0] * X.shape[1], X.shape[2])
+            self.rows = _table(X).reshape(X.shape[0] * X.shape[1], X.shape[2])
             self.offsets = np.arange(len(X) + 1) * X.shape[1]
         elif check and _is_ambiguous(X):
             raise ValueError(
@@ -185,13 +191,13 @@ class Sequences:
         """Give rows as a DataFrame, with the user's column labels or else the positions."""
         table = take(self.rows, rows)
         frame = pd.DataFrame(table.toarray() if sparse.issparse(table) else table, copy=False)
-        first = next(iter(self._given)) if self.many else self._given
+        first = next(iter(self.given)) if self.many else self.given
         named = isinstance(first, pd.Series) and first.name is not None
         return frame.set_axis([first.name], axis=1) if named else frame
 
     def index(self) -> pd.Index:
         """Give each step's label in its pandas index, or else its position in its sequence."""
-        parts = list(self._given) if self.many else [self._given]
+        parts = list(self.given) if self.many else [self.given]
         if all(isinstance(part, _PANDAS) for part in parts):
             return parts[0].index.append([part.index for part in parts[1:]])
         return pd.Index(np.arange(self.n_steps) - self.offsets[:-1].repeat(np.diff(self.offsets)))
@@ -212,23 +218,28 @@ class Sequences:
         """Pool one label for each step."""
         self.check_length(y)
         labels = Sequences(y, name, check=False)
-        if not np.array_equal(labels.offsets, self.offsets) or width(labels.rows) != 1:
+        if (
+            labels.offsets.shape == self.offsets.shape
+            and (wrong := labels.offsets != self.offsets).any()
+        ):
+            raise ValueError(f"X and {name} differ in the length of sequence {wrong.argmax() - 1}.")
+        if labels.offsets.shape != self.offsets.shape or width(labels.rows) != 1:
             raise ValueError(f"{name} must hold one label for each step of each sequence in X.")
         return np.asarray(labels.table()).ravel()
 
     def per_step(self, values: Any, labels: Any = None) -> Any:
         """Shape pooled results as the input was; `labels` names a Series, or a frame's columns."""
         if not self.many:
-            return _like(self._given, values, labels)
+            return _like(self.given, values, labels)
         bounds = pairwise(self.offsets.tolist())
         parts = [values[begin:end] for begin, end in bounds]
-        if any(issubclass(kind, _PANDAS) for kind in set(map(type, self._given))):
-            parts = [_like(*pair, labels) for pair in zip(self._given, parts, strict=True)]
+        if any(issubclass(kind, _PANDAS) for kind in set(map(type, self.given))):
+            parts = [_like(*pair, labels) for pair in zip(self.given, parts, strict=True)]
         return self.per_sequence(object_array(parts))
 
     def per_sequence(self, values: Array) -> Any:
         """Shape one result for each sequence as the input was."""
-        return _like(self._given, values) if self.many else values.item()
+        return _like(self.given, values) if self.many else values.item()
 
 
 def _like(given: Any, values: Any, labels: Any = None) -> Any:

@@ -1,7 +1,7 @@
 """The protocol that every emission follows."""
 
 from abc import ABC, abstractmethod
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,11 @@ from hmmkit.saved import exported_from
 
 Statistics = dict[str, Any]
 _ROWS_PER_STATE = 5000
+
+
+def copied(stats: Statistics) -> Statistics:
+    """Copy statistics that will be used again, since a plugin's `update` may change them."""
+    return {k: copied(v) if isinstance(v, dict) else copy(v) for k, v in stats.items()}
 
 
 @exported_from("hmmkit.emissions")
@@ -33,10 +38,12 @@ class Emission(Component, ABC):
     needs_labels = False
     # The share of each row that `fit_labels` gives to the other states, to avoid zeros.
     _blur = 0.0
+    _keeps_values = False
+    _rows = 1_000_000
 
     @abstractmethod
     def initialize(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
-        """Set starting parameters from a sample `X` of the data, so that the states differ."""
+        """Set starting parameters from the data `X`, or a sample of it, so that states differ."""
 
     @abstractmethod
     def log_likelihood(self, X: Any) -> Floats:
@@ -101,12 +108,35 @@ class Emission(Component, ABC):
         return getattr(self, attribute)
 
     def as_given(self) -> Self:
-        """Give a copy whose ``*_init`` arguments hold the present parameters."""
+        """Give a copy from whose present parameters every fit starts.
+
+        They go into its ``*_init`` arguments. If it has none, its clones keep them instead.
+        """
         twin, values = deepcopy(self), self.parameters()
-        for name in self.get_params(deep=False):
-            if name.endswith("_init") and name[:-5] in values:
+        twin.release()
+        names = [name for name in self.get_params(deep=False) if name.endswith("_init")]
+        for name in names:
+            if name[:-5] in values:
                 setattr(twin, name, values[name[:-5]].copy())
+        if not (names or self.children()):
+            twin._keeps_values = True
         return twin
+
+    def __sklearn_clone__(self) -> Any:
+        return deepcopy(self) if self._keeps_values else super().__sklearn_clone__()
+
+    def is_given(self) -> bool:
+        """Tell whether there are starting values, such as a ``means_init`` argument."""
+        return self._keeps_values or super().is_given()
+
+    def begin(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
+        """Call `initialize`, unless that would overwrite given values."""
+        if not (self._keeps_values and vars(self).keys() - {*self.get_params(), "_keeps_values"}):
+            self.initialize(X, n_states, rng)
+
+    def rows_to_begin(self) -> int:
+        """Give the number of rows beyond which `initialize` sees only a sample."""
+        return max((part.rows_to_begin() for part in self.children().values()), default=self._rows)
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Any:
         """Draw one observation for each of `states`, in the form that users pass as `X`."""

@@ -62,6 +62,10 @@ class Blend:
             return self._average(self.marginal.cdf(x[:, None]) - self.marginal.cdf(-np.pi))
         return self._average(self.marginal.cdf(x[:, None]))
 
+    def survival(self, x: Floats) -> Any:
+        """Give the probability of more than `x`."""
+        return self._average(self.marginal.sf(x[:, None]))
+
     def quantile(self, q: float) -> Any:
         """Give the least value whose `cdf` reaches `q`, by bisection."""
         ends = np.array([-np.pi, np.pi]) if self.circular else self.marginal.ppf(q)

@@ -64,6 +64,7 @@ class Categorical(Emission):
     """
 
     _constant = ("_prior", "probs_init", "symbols")
+    _rows = 10_000
 
     def __init__(
         self,

@@ -42,6 +42,7 @@ class Classifier(Emission):
 
     reads_names = needs_labels = True
     _constant = ("estimator", "estimator_", "_calibration", "_log_shares")
+    _rows = 1
 
     def __init__(self, estimator: Any, cv: int = 3) -> None:
         self.estimator = estimator

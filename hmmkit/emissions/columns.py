@@ -129,7 +129,7 @@ class Columns(Emission):
         """Start the parts without given values from one shared guess at the states."""
         parts = list(self._with_rows(X))
         for _, part, rows in parts:
-            part.initialize(rows, n_states, rng)
+            part.begin(rows, n_states, rng)
         scores = [part.log_likelihood(rows) for _, part, rows in parts if part.is_given()]
         labels = np.sum(scores, 0).argmax(1) if scores else cluster(self.features(X), n_states, rng)
         for _, part, rows in parts:

@@ -26,6 +26,7 @@ class Family(Emission):
 
     # The parameters and their ranges. The first has the shape (n_states, n_features).
     _ranges: ClassVar[dict[str, str]]
+    _rows = 10_000
 
     @property
     def _first(self) -> str:

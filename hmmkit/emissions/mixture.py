@@ -93,7 +93,7 @@ class Mixture(Emission):
     def initialize(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
         """Start from the given values, or else from clusters within clusters."""
         shape = n_states, check_count("n_components", self.n_components)
-        self._inner.initialize(X, shape[0] * shape[1], rng)
+        self._inner.begin(X, shape[0] * shape[1], rng)
         self.weights_ = np.full(shape, 1 / shape[1])
         if not self.is_given():
             self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)

@@ -47,6 +47,7 @@ class Regression(Emission):
 
     reads_names = True
     _constant = ("_origin", "_floor")
+    _rows = 10_000
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 
 from hmmkit.alphabet import Alphabet, in_order
 from hmmkit.component import TINY
-from hmmkit.emissions.base import Statistics
+from hmmkit.emissions.base import Emission, Statistics
 from hmmkit.emissions.categorical import Categorical, one_column
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
@@ -132,5 +132,5 @@ class Words(Categorical):
         return guesses, sizes
 
     def as_given(self) -> Any:
-        """Refuse, since no constructor argument can hold the guesses."""
-        return self.from_params()
+        """Give a copy whose clones keep its values, since no argument can hold the guesses."""
+        return Emission.as_given(self)

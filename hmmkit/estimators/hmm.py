@@ -184,9 +184,13 @@ class HMM(Queries):
         if model.emission.needs_labels:
             raise ValueError(f"{type(self.emission).__name__} learns from labels. Use HMMTagger.")
         if warm := self.warm_start and self.__sklearn_is_fitted__():
-            model = self._model.copy()
-            if model.n_states != len(names):
-                raise ValueError("n_states cannot change in a warm start.")
+            wanted, model = model, self._model.copy()
+            alike = model.emission.same_form(wanted.emission) and model.chain.same_form(
+                wanted.chain
+            )
+            tied = self.start == "stationary"
+            if not alike or model.n_states != len(names) or model.chain.tied_ != tied:
+                raise ValueError("A warm start cannot change the states, start, emission or chain.")
         data: Data
         if is_bag(X):
             data = ClusterData(model, X, sequence_weight, self.n_jobs)
@@ -231,10 +235,11 @@ class HMM(Queries):
         given = emission.is_given()
         if (given and n_init is None) or n == 1:
             n_init = 1
-        anywhere = markov.first_ is None and markov.last_ is None
-        size = 2000 if given and n_init == 1 else max(_SAMPLE_STEPS, 1000 * n)
-        sample = data.sample(size, cut=anywhere or size == 2000)
-        emission.initialize(sample.rows(), n, rng)
+        sample = data.sample(emission.rows_to_begin())
+        emission.begin(sample.rows(), n, rng)
+        if n_init != 1 or not given or sample.covariates is not None:
+            anywhere = markov.first_ is None and markov.last_ is None
+            sample = data.sample(max(_SAMPLE_STEPS, 1000 * n), cut=anywhere)
         self._check_fixed_are_given(plain)
         self._hold(plain, states, strict=False)
 
@@ -255,9 +260,9 @@ class HMM(Queries):
     def _check_fixed_are_given(self, model: Model) -> None:
         given = {"transmat": self.transmat_init is not None, "emission": model.emission.is_given()}
         for name in model.emission.parameters():
-            given[name] = getattr(model.emission, name + "_init", True) is not None
-        if not any(name.endswith("_init") for name in model.emission.get_params()):
-            del given["emission"]  # A plugin may take its values in any way.
+            given[name] = (
+                given["emission"] and getattr(model.emission, name + "_init", True) is not None
+            )
         for name in [self.fixed] if isinstance(self.fixed, str) else self.fixed or ():
             if not given.get(name, True):
                 raise ValueError(f"To fix {name}, give its values with from_params or an *_init.")

@@ -3,10 +3,37 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score
 
 from hmmkit.data.sequences import Sequences, as_array
+from hmmkit.engine.arrays import Array
+from hmmkit.saved import Saved, exported_from
+
+
+def known_labels(labels: Array) -> Array:
+    """Mark the labels that are not None or NaN, and refuse to go on without any."""
+    if not (known := ~np.asarray(pd.isna(labels))).any():
+        raise ValueError(
+            "y holds no labels to score against. In cross-validation, choose folds that each test "
+            "some labelled steps, for example with PredefinedSplit."
+        )
+    return known
+
+
+@exported_from("hmmkit")
+class _TokenScorer(Saved):
+    def __init__(self, metric: Callable[..., float], sign: int, options: dict[str, Any]) -> None:
+        self.metric, self.sign, self.options = metric, sign, options
+
+    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+        predicted = Sequences(estimator.predict(X), check=False)
+        labels = predicted.aligned(y), predicted.table()
+        known = known_labels(labels[0])
+        # Metrics reject numbers held in an array of objects, as gaps leave them.
+        flat = (as_array(a[known].tolist()) if a.dtype == object else a[known] for a in labels)
+        return self.sign * float(self.metric(*flat, **self.options))
 
 
 def token_scorer(
@@ -30,13 +57,4 @@ def token_scorer(
     callable
         For the `scoring` argument of ``GridSearchCV`` and ``cross_val_score``.
     """
-
-    def scorer(estimator: Any, X: Any, y: Any) -> float:
-        predicted = Sequences(estimator.predict(X), check=False)
-        labels = predicted.aligned(y), predicted.table()
-        known = ~pd.isna(labels[0])
-        # Metrics reject numbers held in an array of objects, as gaps leave them.
-        flat = (as_array(a[known].tolist()) if a.dtype == object else a[known] for a in labels)
-        return float(metric(*flat, **options)) * (1 if greater_is_better else -1)
-
-    return scorer
+    return _TokenScorer(metric, 1 if greater_is_better else -1, options)

@@ -68,7 +68,9 @@ class PerSequence(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             return sequences.per_step(result, self._names(result))
         parts = [
             self._one(given, take(table, slice(begin, end))) if end > begin else np.empty(0)
-            for given, begin, end in zip(X, sequences.offsets, sequences.offsets[1:], strict=False)
+            for given, begin, end in zip(
+                sequences.given, sequences.offsets, sequences.offsets[1:], strict=False
+            )
         ]
         return sequences.per_sequence(object_array(parts))
 
@@ -85,6 +87,11 @@ class PerSequence(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             return self.get_feature_names_out()
         except AttributeError:
             return None
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Set the container that the transformer gives for each sequence."""
+        self.transformer.set_output(transform=transform)
+        return self
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Give the names of the transformer's output columns."""

@@ -4,7 +4,6 @@ from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from hmmkit.alphabet import Alphabet, count_symbols, in_order
@@ -12,7 +11,9 @@ from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
 from hmmkit.data.sequences import Sequences
 from hmmkit.emissions.base import Emission
+from hmmkit.engine import ImpossibleSequenceError
 from hmmkit.engine.arrays import Array
+from hmmkit.estimators.metrics import known_labels
 from hmmkit.estimators.queries import Queries
 from hmmkit.fitted import generator
 from hmmkit.learning.data import LocalData
@@ -106,8 +107,8 @@ class HMMTagger(Queries):
         batch = data.settle().batch
         assert batch.labels is not None
 
-        sample = data.sample(20_000)
-        model.emission.initialize(sample.rows(), n, rng)
+        sample = data.sample(model.emission.rows_to_begin())
+        model.emission.begin(sample.rows(), n, rng)
         model.emission.fit_labels(batch.rows(), batch.labels, n, rng)
         plain = model.chain.simplified()
         assert isinstance(plain, Markov)
@@ -116,7 +117,7 @@ class HMMTagger(Queries):
         known = batch.labels[batch.labels >= 0]
         stays = np.eye(n) * (known[1:] == known[:-1]).sum() * (len(known) < batch.n_steps) / n
         plain.guess(count_moves(batch.labels, n, batch)["moves"] + stays + 0.1)
-        covariates = sample.covariate_rows()
+        covariates = data.sample(10_000).covariate_rows()
         model = Model(deepcopy(model.chain), model.emission)
         model.chain.initialize(plain, covariates)
         self._hold(model, list(names.numbers))
@@ -124,7 +125,12 @@ class HMMTagger(Queries):
         countable = len(known) == batch.n_steps and covariates is None
         with Progress() as progress:
             expect = Labelled(model, batch) if countable else data.expect
-            climb = Climb(model, progress.watch(expect, "Fitting"))
+            try:
+                climb = Climb(model, progress.watch(expect, "Fitting"))
+            except ImpossibleSequenceError as error:
+                raise ValueError(
+                    f"The labels break a constraint of {model.chain}. {error}"
+                ) from error
             self._climb(climb, batch.n_steps)
         model = climb.finish()
         model.chain.widen_start(climb.stats["chain"]["first"].sum(), model.occupancy(climb.stats))
@@ -136,7 +142,6 @@ class HMMTagger(Queries):
         """Give the share of the known labels in `y` that `predict` gets right."""
         sequences, inputs = self._inputs(X)
         labels = sequences.aligned(y)
-        if not (known := ~pd.isna(labels)).any():
-            raise ValueError("y holds no labels to score against.")
+        known = known_labels(labels)
         predicted = self._model.states(self._path(inputs, "viterbi"))
         return float((predicted == self._states.encode(labels))[known].mean())

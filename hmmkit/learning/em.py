@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmkit.emissions.base import Statistics
+from hmmkit.emissions.base import Statistics, copied
 from hmmkit.engine.arrays import Floats
 from hmmkit.model import Model
 
@@ -48,7 +48,7 @@ class Climb:
 
     def _updated(self, model: Model, stats: Statistics) -> Model:
         model = model.copy()
-        model.update(stats)
+        model.update(copied(stats))
         return model
 
     def run_plain(self, max_iter: int) -> None:

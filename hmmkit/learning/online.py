@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hmmkit.emissions.base import Statistics
+from hmmkit.emissions.base import Statistics, copied
 from hmmkit.learning.data import Data
 from hmmkit.model import Model
 
@@ -26,7 +26,7 @@ def learn_online(model: Model, data: Data, past: Statistics | None, widen: bool)
                 share * n_steps / data.n_steps,
             )
             stats = _blend(past["stats"], fading, stats, growing)
-        model.update(stats)
+        model.update(copied(stats))
     if widen:
         model.chain.widen_start(stats["chain"]["first"].sum(), model.occupancy(stats))
     return {"stats": stats, "n_steps": n_steps}
@@ -35,8 +35,6 @@ def learn_online(model: Model, data: Data, past: Statistics | None, widen: bool)
 def _blend(old: Any, old_weight: float, new: Any, new_weight: float) -> Any:
     if isinstance(new, dict):
         return {key: _blend(old[key], old_weight, new[key], new_weight) for key in new}
-    if isinstance(new, list):  # Entries for single sequences: only this batch's are kept.
-        return new
     if np.shape(old) != np.shape(new):  # New symbols have appeared.
         old = np.pad(old, [(0, b - a) for a, b in zip(old.shape, new.shape, strict=True)])
     return old * old_weight + new * new_weight

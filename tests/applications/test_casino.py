@@ -89,6 +89,7 @@ def test_a_stray_roll_is_named(stray, message):
         "roll\n3.0\n1.0\n5.0\n6.0\n6.0\n2.0\n",
         "1,3\n2,1\n3,5\n4,6\n5,6\n6,2\n",
         "My game\nT;ROLL;table\n1;3;2\n2;1;2\n;;\n3;5;2\n4;6;1\n5;6;1\n6;2;1\n",
+        't,roll,note\n#DIV/0!,3,"two\nlines"\n#N/A,1,\n3,5,\n4,6,\n5,6,\n6,2,\n',
         ',who,Wurf\n0,a,3\n1,b,1\n2,"c, d",5\n3,a,6\n4,b,6\n5,c,2\n',
     ],
 )
@@ -109,6 +110,7 @@ def test_faces_of_two_digits(tmp_path):
         ("", "no rolls"),
         ("3 1 x 5", "Line 1 holds 'x 5'"),
         ("3 -1 5", "Line 1"),
+        ("t,roll\n1,2\n2,\n3,4", "Line 3"),
         ("3\n2.5", "2.5 is not"),
         ("a,b\n1,2\n3,4", "Which column"),
         ("t,roll\n1,2\n2,six", "Line 3 holds 'six'"),

@@ -24,7 +24,7 @@ def semi_markov_log_probability(chain, path):
     stays = [(state, len(list(run))) for state, run in groupby(path)]
     total = np.log(chain.startprob_[path[0]])
     for i, (state, length) in enumerate(stays):
-        shape, least = chain.shapes_[state], chain.min_duration
+        shape, least = chain.duration_shapes_[state], chain.min_duration
         extra = stats.nbinom(shape, shape / (shape + chain.durations_[state] - least), least)
         if i == len(stays) - 1:
             return total + extra.logsf(length - 1)
@@ -82,7 +82,7 @@ def test_durations_from_labels():
     data, path = regular_stays(400, 0)
     chain = HMMTagger(Gaussian(), chain=SemiMarkov()).fit(data, path).chain_
     assert_allclose(chain.durations_, np.bincount(path) / 200, rtol=0.01)
-    assert (chain.shapes_ > 10).all()
+    assert (chain.duration_shapes_ > 10).all()
 
 
 def test_second_order_sees_a_pattern_that_first_order_cannot(rng):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from hmmkit import HMM, HMMTagger
 from hmmkit.emissions import Emission, Mixture
@@ -115,3 +116,23 @@ class Unpicklable(Waits):
 def test_the_kit_says_what_is_wrong(plugin, message):
     with pytest.raises(AssertionError, match=message):
         check_emission(plugin(), WAITS)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_plugin_with_values_is_refined_from_them(seed):
+    given = Waits()
+    given.means_ = np.array([50.0, 1, 10])
+    model = HMM.from_params("stationary", planted.sticky(3), given).set_params(random_state=seed)
+    learned = clone(model).set_params(fixed={"means": [2]}).fit(WAITS).emission_.means_
+    assert_allclose(learned, [60, 1, 10], rtol=0.15)
+    assert learned[2] == 10
+
+
+def test_a_plugin_may_work_in_place():
+    class InPlace(Waits):
+        def update(self, stats):
+            stats["sum"] /= stats["n"]
+            self.means_[:] = stats["sum"]
+
+    model = HMM(InPlace(), 3, random_state=0).partial_fit(WAITS[:600]).partial_fit(WAITS[600:])
+    assert_allclose(model.emission_.means_, [1, 8, 60], rtol=0.15)

@@ -1,0 +1,29 @@
+"""Draw the README's chart from the times that ``benchmarks.speed --json`` wrote."""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.workloads import STANDARD
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("times", type=Path)
+parser.add_argument("--output", type=Path, default=Path("docs/images/speed.png"))
+options = parser.parse_args()
+times = json.loads(options.times.read_text())
+
+figure = Figure(figsize=(10, 3.4), layout="constrained")
+ax, x = figure.subplots(), np.arange(len(STANDARD))
+for i, call in enumerate(["EM pass", "predict", "predict_proba", "score"]):
+    ratios = [times[name][call]["hmmlearn"] / times[name][call]["hmmkit"] for name in STANDARD]
+    bars = ax.bar(x + (i - 1.5) * 0.22, ratios, 0.22, label=call)
+    ax.bar_label(bars, fmt="%.0f", fontsize=7)
+ax.set_xticks(x, [f"{name}\n{workload.n_states} states" for name, workload in STANDARD.items()])
+ax.set(yscale="log", ylabel="times as fast as hmmlearn", ylim=(1, None))
+ax.yaxis.set_major_formatter("{x:.0f}×")
+ax.spines[["top", "right"]].set_visible(False)
+ax.legend(ncols=4, frameon=False, loc="upper left")
+figure.savefig(options.output, dpi=110)
