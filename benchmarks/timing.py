@@ -13,12 +13,14 @@ def timed(call):
 def race(calls, rounds=5, budget=6.0):
     """Give each call's median time. The calls take turns, after one warm-up each."""
     warm = {name: timed(call)[0] for name, call in calls.items()}
+    # A first call may have loaded a kernel.
+    warm = {name: timed(calls[name])[0] if first < 1 else first for name, first in warm.items()}
     times = {name: [] for name in calls}
     for turn in range(rounds):
         for name, call in calls.items():
             if turn and warm[name] * (turn + 1) > budget:
                 continue
-            repeats = max(1, min(200, int(0.03 / timed(call)[0]))) if warm[name] < 0.05 else 1
+            repeats = max(1, min(200, int(0.03 / warm[name])))
             times[name].append(statistics.median(timed(call)[0] for _ in range(repeats)))
     return {name: statistics.median(found) for name, found in times.items()}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 from weakref import WeakKeyDictionary
@@ -20,6 +21,19 @@ Axes = dict[str, list[Any]]
 Value = TypeVar("Value")
 
 
+def _contents(value: Any) -> Any:
+    """Give something that compares quickly, and equal only for equal arrays."""
+    if hasattr(value, "nnz"):
+        return value.data.tobytes(), value.indices.tobytes()
+    array = np.asarray(value)
+    return array.tobytes() if array.size < 1000 else [array.strides, array.ravel("K").data]
+
+
+def _kept(contents: Any) -> Any:
+    """Copy a view of memory into a bytearray, which compares with the view by memcmp."""
+    return [contents[0], bytearray(contents[1])] if isinstance(contents, list) else contents
+
+
 def derived(*names: str) -> Callable[[Callable[[Any], Value]], Callable[[Any], Value]]:
     """Remember a method's result while the named arrays keep their contents.
 
@@ -31,16 +45,10 @@ def derived(*names: str) -> Callable[[Callable[[Any], Value]], Callable[[Any], V
         known: WeakKeyDictionary[Any, tuple[list[Any], Value]] = WeakKeyDictionary()
 
         def method(self: Any) -> Value:
-            now: list[Any] = []
-            for name in names:
-                value = getattr(self, name)
-                for array in (value.data, value.indices) if hasattr(value, "nnz") else (value,):
-                    array = np.asarray(array)
-                    now += array.shape, array.strides, array.ravel("K").data
+            now = [_contents(getattr(self, name)) for name in names]
             entry = known.get(self)
-            if entry is None or entry[0] != now:  # A bytearray compares by memcmp.
-                seen = [bytearray(item) if isinstance(item, memoryview) else item for item in now]
-                entry = known[self] = seen, compute(self)
+            if entry is None or entry[0] != now:
+                entry = known[self] = [_kept(each) for each in now], compute(self)
             return entry[1]
 
         return method
@@ -85,6 +93,12 @@ class Component(Saved, BaseEstimator):
     # Attributes that learning never changes, and that copies can therefore share.
     _constant: ClassVar[tuple[str, ...]] = ()
     _held: dict[str, tuple[Array, Floats]] | None = None
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """Remember what scikit-learn would work out again for each clone."""
+        return list(super()._get_param_names())
 
     def children(self) -> dict[str, "Component"]:
         """Give the fitted components inside this one, by the prefix of their parameters' names."""

@@ -131,7 +131,7 @@ class Fitted(Saved, BaseEstimator):
 
     def _named(self, path: Ints) -> Array:
         """Turn a path of the engine's states into the states' names."""
-        states = self._model.states(path)
+        states = self.chain_.states(path)
         return states if self._states.is_range else self._states.symbols.take(states)
 
     def _unfitted_model(self) -> Model:

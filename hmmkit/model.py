@@ -136,10 +136,6 @@ class Model:
         """Give each state's probability at each step, of shape (n_steps, n_states)."""
         return self.chain.collapse(engine.posteriors(*self.inputs(batch), n_jobs=n_jobs))
 
-    def states(self, path: Ints) -> Ints:
-        """Turn a path of the engine's states into the model's."""
-        return path if self.chain.labels_ is None else self.chain.labels_.take(path)
-
     def reordered(self, order: Ints, batch: Batch) -> "Model | None":
         """Give a copy with the states renumbered, or None if the emission gets that wrong."""
         twin = self.copy()

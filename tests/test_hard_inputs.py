@@ -80,6 +80,12 @@ def test_more_states_than_values(emission, n_values):
     assert not set(path[x == 1]) & set(path[x != 1])
 
 
+def test_a_column_that_is_constant_nearly_everywhere_keeps_its_unit(rng):
+    x = np.zeros(100_000)
+    x[31_300:31_500] = 1e-6 * (5 + rng.normal(size=200))
+    assert_array_equal(fit(Gaussian(), x).predict(x), x > 0)
+
+
 def test_a_state_that_is_exactly_constant(rng):
     states = blocks(8, 40)
     x = states * (1 + rng.normal(size=320))

@@ -77,6 +77,10 @@ class Chain(Component, ABC):
         """Give the engine's path for a path of the model's states."""
         return path
 
+    def states(self, path: Ints) -> Ints:
+        """Turn a path of the engine's states into the model's."""
+        return path if self.labels_ is None else self.labels_.take(path)
+
     def collapse(self, shares: Floats) -> Floats:
         """Add up the last axis from the engine's states to the model's."""
         if self.labels_ is None:

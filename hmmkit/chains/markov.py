@@ -11,7 +11,7 @@ from sklearn.base import clone
 from hmmkit.chains.base import Chain, Statistics, start_pull, state_mask
 from hmmkit.component import TINY, check_probabilities, check_sums, derived
 from hmmkit.engine import Transitions, stationary
-from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.saved import exported_from
 
 
@@ -185,7 +185,7 @@ class Markov(Chain):
     def log_prior(self) -> float:
         """Give the log-density of the pseudo-counts' prior, up to a constant."""
         if self._moves is None:
-            total = np.vdot(self._prior, log(self.transmat_))
+            total = np.vdot(self._prior, np.log(self.transmat_ + 1e-300))
         else:
             moves = self._transitions().arcs
             total = self._prior[moves] @ np.maximum(self._transitions().log_weights[0], -1e3)

@@ -16,6 +16,7 @@ from hmmkit.data.tables import take, width
 from hmmkit.engine.arrays import Array, Ints
 
 _CONTAINERS = np.ndarray, list, pd.Series, pd.DataFrame, sparse.sparray, sparse.spmatrix
+_ARRAYS = np.ndarray, pd.Series
 _PANDAS = pd.Series, pd.DataFrame
 _NUMBERS = int, float, np.number, np.bool_
 _LARGEST_COPY = 1 << 22  # Values; more than this are pooled a block at a time.
@@ -36,12 +37,14 @@ def as_array(values: Sequence[Any]) -> Array:
 
 def _table(sequence: Any) -> Any:
     """Give one sequence as an array, a DataFrame or a CSR matrix."""
+    if type(sequence) is np.ndarray:
+        return sequence
     if isinstance(sequence, np.ma.MaskedArray):
         return np.ma.filled(
             sequence.astype(float if sequence.dtype.kind in "fiub" else object), np.nan
         )
-    if isinstance(sequence, np.ndarray | pd.DataFrame):
-        return np.asarray(sequence) if isinstance(sequence, np.matrix) else sequence
+    if isinstance(sequence, pd.DataFrame):
+        return sequence
     if sparse.issparse(sequence):
         return sequence.tocsr()
     if not isinstance(sequence, list | tuple | range):
@@ -91,7 +94,7 @@ class _Stack:
 
 
 def _holds_sequences(X: Any) -> bool:
-    if isinstance(X, np.ndarray | pd.Series):
+    if isinstance(X, _ARRAYS):
         if X.ndim != 1 or X.dtype != object or not len(X):
             return X.ndim == 3
         return isinstance(X.iloc[0] if isinstance(X, pd.Series) else X[0], _CONTAINERS)
@@ -111,9 +114,9 @@ class Sequences:
     """One sequence or many, as pooled rows and the offsets between them."""
 
     def __init__(self, X: Any, name: str = "X", *, check: bool = True) -> None:
-        if isinstance(X, str | bytes):
+        if isinstance(X, str):
             raise ValueError(f"{name} is a string, which is one symbol. Pass list({name}).")
-        if not isinstance(X, (*_CONTAINERS, tuple, range)):
+        if not isinstance(X, _CONTAINERS) and not isinstance(X, tuple | range):
             X = [rows for _, rows in X] if hasattr(X, "ngroups") else np.asarray(X)
         self.given, self.many = X, _holds_sequences(X)
         self.rows: Any

@@ -33,7 +33,7 @@ def refuse(X: Floats, bad: Any, rule: str) -> None:
 
 def take(table: Any, rows: Any) -> Any:
     """Take rows by position."""
-    return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
 
 
 def width(table: Any) -> int:

@@ -22,6 +22,7 @@ class Elliptical(Family):
     means_: Floats
     covariances_: Floats
     _constant = ("_floor",)
+    _unmeasured = False  # Whether a column was constant in the rows that `initialize` saw.
 
     def _log_constant(self, n_seen: Any) -> Any:
         """Give the log-density at the mean, for an identity covariance."""
@@ -45,6 +46,7 @@ class Elliptical(Family):
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         shape = covariance.public_shape(self.covariance_type, n_states, X.shape[1])
         means, variances, self._floor = covariance.measure(X)
+        self._unmeasured = bool((variances == self._floor).any())
         if self.covariance_type in ("full", "tied"):
             variances = np.diag(variances)
         self.means_ = np.tile(means, (n_states, 1))
@@ -84,19 +86,23 @@ class Elliptical(Family):
         free = covariance.count_free(self.covariance_type, *self.means_.shape)
         return super().free_values() | {"covariances": free}
 
-    def _log_kernel(self, X: Floats, constants: Floats, dofs: Floats) -> tuple[Floats, bool]:
-        whiteners, means = self._whiten()[0], np.asarray(self.means_, dtype=float)
+    def _log_kernel(self, X: Floats, constants: Any, dofs: Floats) -> tuple[Floats, bool]:
+        """Add the log-determinants to `constants`, or leave out both if these are None."""
+        (whiteners, log_scales), means = self._whiten(), np.asarray(self.means_, dtype=float)
         if X.shape[1:] != means.shape[1:] or whiteners.shape[:2] != means.shape:
             raise ValueError(
                 f"Rows of shape {X.shape[1:]} do not fit means of shape {means.shape}."
             )
-        out = np.empty((len(X), len(means)))
-        return out, log_kernel(X, means, whiteners, constants, dofs, out)
+        out, peaks = (
+            np.empty((len(X), len(means))),
+            0 * log_scales if constants is None else log_scales + constants,
+        )
+        return out, log_kernel(X, means, whiteners, peaks, dofs, out)
 
     def log_likelihood(self, X: Floats) -> Floats:
         """Give each row's log-density in each state, with its missing values integrated out."""
-        dofs, constants = self._dofs(), self._whiten()[1] + self._log_constant(X.shape[1])
-        out, has_gaps = self._log_kernel(X, constants, dofs)
+        dofs = self._dofs()
+        out, has_gaps = self._log_kernel(X, self._log_constant(X.shape[1]), dofs)
         if has_gaps:
             gaps = np.flatnonzero(np.isnan(X).any(axis=1))
             for part in condition(X[gaps], self.means_, self._stacked()):
@@ -111,8 +117,9 @@ class Elliptical(Family):
         """Give the weighted moments, with gaps filled by their conditional expectations."""
         if weights.shape != (len(X), len(self.means_)) or X.shape[1:] != self.means_.shape[1:]:
             raise ValueError("X and weights do not fit the numbers of features and states.")
-        if not np.isnan(X).any():
-            return self._moments(X, weights)
+        stats = self._moments(X, weights)
+        if not math.isnan(np.add.reduce(stats["sums"][0])):
+            return stats
         n_gaps = np.isnan(X).sum(axis=1)
         stats = self._moments(X[n_gaps == 0], weights[n_gaps == 0])
         partial = (n_gaps > 0) & (n_gaps < X.shape[1])
@@ -148,14 +155,19 @@ class Elliptical(Family):
             spread += bias * (bias.mT if full else bias)
             spread *= (mass / np.maximum(counts, 1e-300)[:, None])[:, None]
             means = self.means_
-        if counts.min() <= EMPTY:
+        if min(counts.tolist()) <= EMPTY:
             empty = counts <= EMPTY
             means[empty], spread[empty] = self.means_[empty], self._stacked()[empty]
         self.means_ = means
+        if self._unmeasured:
+            shares = counts / (counts.sum() + 1e-300)
+            total = shares @ (covariance.variances(spread) + (means - shares @ means) ** 2)
+            varies = total > 1e-24 * (shares @ means) ** 2 + 1e-280
+            self._floor = np.where(varies, np.minimum(self._floor, 1e-3 * total), self._floor)
         kind = self.covariance_type
         self.covariances_ = covariance.estimate(kind, spread, counts + 1e-300, self._floor)
         # Moments about a distant origin cancel. It moves rarely, so that online sums stay valid.
-        if (far := shifts * shifts > 1e4 * covariance.variances(spread) + self._floor).any():
+        if np.count_nonzero(far := shifts**2 > 1e4 * covariance.variances(spread) + self._floor):
             self._origins = np.where(far, means, self._origins)
 
     def _draw_noise(self, states: Ints, rng: np.random.Generator) -> Floats:

@@ -26,7 +26,7 @@ class Family(Emission):
 
     # The parameters and their ranges. The first has the shape (n_states, n_features).
     _ranges: ClassVar[dict[str, str]]
-    _rows = 10_000
+    _rows = 3000
 
     @property
     def _first(self) -> str:

@@ -99,7 +99,7 @@ class StudentT(Elliptical):
         return (shares * precision).T, tails | {"counts": shares.sum(axis=1)}
 
     def _moments(self, X: Floats, weights: Floats) -> Statistics:
-        halves, _ = self._log_kernel(X, np.zeros(len(self.means_)), np.empty(0))
+        halves, _ = self._log_kernel(X, None, np.empty(0))
         trusted, more = self._trust(weights, -2 * halves, X.shape[1])
         return super()._moments(X, trusted) | more
 

@@ -49,7 +49,8 @@ class Arcs(NamedTuple):
 @np.errstate(divide="ignore")
 def log(probabilities: Any) -> Floats:
     """Take logarithms, with -inf for zero and no warning."""
-    return np.asarray(np.log(probabilities, dtype=float))
+    logs: Floats = np.log(probabilities, dtype=float)
+    return logs
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
@@ -61,6 +62,19 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
             f"machine has {_MEMORY / 1e9:,.1f} GB. Pass less at a time."
         )
     return np.empty(shape, dtype)
+
+
+def aligned(shape: tuple[int, ...], fill: Any = None) -> Floats:
+    """Make an array whose wide rows begin on cache lines; a vector across two costs double."""
+    if shape[-1] < 8:
+        array = np.empty(shape)
+    else:
+        spare = np.empty((size := math.prod(shape)) + 8)
+        skip = -spare.ctypes.data // 8 % 8
+        array = spare[skip : skip + size].reshape(shape)
+    if fill is not None:
+        array[...] = fill
+    return array
 
 
 def add(a: Any, b: Any) -> Any:

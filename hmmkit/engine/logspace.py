@@ -6,7 +6,7 @@ Rows have a margin of -inf on both sides, so that a bundle may reach past the fi
 import numpy as np
 
 from hmmkit.engine import simd
-from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.engine.arrays import Floats, Ints, aligned
 from hmmkit.engine.block import Block, Mode, Sweep
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.transitions import BUNDLE
@@ -23,8 +23,8 @@ def run(block: Block, mode: Mode) -> Sweep:
     graph = bounds, origins, weights
     n_steps, n = loglik.shape
     width = (len(bounds) + 1) * BUNDLE
-    totals, rows, shifts = np.empty(len(first)), np.empty((n_steps, width)), np.empty(n_steps)
-    predicted = np.empty((n_steps if mode in (Mode.SMOOTH, Mode.COUNT) else 0, width))
+    totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
+    predicted = aligned((n_steps if mode in (Mode.SMOOTH, Mode.COUNT) else 0, width))
     _forward(*graph, first, loglik, offsets, mode is Mode.VITERBI, totals, rows, shifts, predicted)
     if not totals.max() < np.inf:
         raise ValueError("A log-likelihood is NaN or +inf.")
@@ -38,7 +38,7 @@ def run(block: Block, mode: Mode) -> Sweep:
         path[offsets[1:] - 1] = final if len(final) else lasts.argmax(axis=1)
         _backtrace(*graph, rows, offsets, path)
         return sweep._replace(states=path)
-    posteriors, pairs = np.empty((n_steps, n)), np.zeros(weights.shape)
+    posteriors, pairs = np.empty((n_steps, n)), aligned(weights.shape, 0.0)
     posteriors[offsets[1:] - 1] = final if len(final) else np.exp(lasts)
     _smooth(*graph, rows, predicted, offsets, masses, *counted, posteriors, pairs)
     counts = np.zeros(transitions.log_weights.shape)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hmmkit.engine import simd
-from hmmkit.engine.arrays import Array, Floats, Ints
+from hmmkit.engine.arrays import Array, Floats, Ints, aligned
 from hmmkit.engine.block import LARGEST, SMALLEST, Block, Mode, Sweep
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.simd import Lanes
@@ -14,23 +14,35 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     first, transitions, loglik, offsets, weights, counted, final = block
     lanes = transitions.lanes
     (n_steps, n), width = loglik.shape, len(lanes)
-    totals, rows, shifts = np.empty(len(first)), np.empty((n_steps, width)), np.empty(n_steps)
+    totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
     if mode is Mode.VITERBI:
         back, path = np.empty((n_steps, width), np.uint8), np.empty(n_steps, np.intp)
-        arrays = first, transitions.padded_log, loglik, offsets, totals, rows, shifts, back, path
+        arrays = (
+            first,
+            transitions.pad(transitions.log_weights),
+            loglik,
+            offsets,
+            totals,
+            rows,
+            shifts,
+            back,
+            path,
+        )
         if not _viterbi(lanes, *arrays, int(final[0]) if len(final) else -1):
             return None
         return Sweep(totals, rows[:, :n], True, shifts, path)
 
-    matrix = transitions.padded
+    matrix = transitions.pad(transitions.weights)
     if not _forward(lanes, first, matrix, loglik, offsets, totals, rows, shifts):
         return None
     if mode is Mode.FILTER:
         return Sweep(totals, rows[:, :n], False, shifts)
-    posteriors, pairs = np.empty((n_steps, n)), np.zeros(matrix.shape)
-    transposed = matrix.transpose(0, 2, 1).copy()
+    posteriors, pairs = np.empty((n_steps, n)), aligned(matrix.shape, 0.0)
+    transposed = transitions.pad(transitions.weights, transposed=True)
     _smooth(lanes, matrix, transposed, rows, offsets, weights, final, *counted, posteriors, pairs)
-    counts = (pairs * matrix)[:, :n, :n].reshape(-1, n * n) if mode is Mode.COUNT else None
+    counts = (
+        pairs[:, :n, :n].reshape(-1, n * n) * transitions.weights if mode is Mode.COUNT else None
+    )
     return Sweep(totals, rows[:, :n], False, shifts, posteriors, counts)
 
 
@@ -62,7 +74,7 @@ def _forward(
             if t == end:
                 break
             scores = simd.load_first(lanes, loglik, t * n, n, -np.inf)
-            predicted = simd.product(alpha, matrix, t * stride)
+            predicted = simd.product(alpha, n, matrix, t * stride)
             rescaled = 0.0
             # Dividing at every step would double the time that a step waits for the last.
             if not simd.within(predicted, SMALLEST, LARGEST):
@@ -103,10 +115,10 @@ def _smooth(
         for t in range(last, begin, -1):
             simd.store_first(posteriors, t * n, n, alpha * beta)
             before = simd.load(lanes, rows, (t - 1) * width)
-            ratio = alpha / simd.product(before, matrix, t * stride) * beta
+            ratio = alpha / simd.product(before, n, matrix, t * stride) * beta
             if count_from < t <= count_to:
-                simd.add_outer(pairs, t * stride, before, ratio)
-            alpha, beta = before, simd.product(ratio, transposed, t * stride)
+                simd.add_outer(pairs, t * stride, before, n, ratio)
+            alpha, beta = before, simd.product(ratio, n, transposed, t * stride)
         simd.store_first(posteriors, begin * n, n, alpha * beta)
 
 
@@ -135,7 +147,9 @@ def _viterbi(
         for t in range(begin + 1, end):
             top = simd.peak(delta)
             scores = simd.load_first(lanes, loglik, t * n, n, -np.inf)
-            delta = simd.best_product(delta, matrix, t * stride, back, t * width) + (scores - top)
+            delta = simd.best_product(delta, n, matrix, t * stride, back, t * width) + (
+                scores - top
+            )
             simd.store(rows, t * width, delta)
             shifts[np.uintp(t)] = top
             total += top

@@ -10,9 +10,11 @@ are not checked.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -23,7 +25,9 @@ Lanes = tuple[int, ...]
 
 _DOUBLE, _FLOAT = ir.DoubleType(), types.float64
 _INT8, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_ZERO = _INT64(0)
+_NODES = np.cos(np.pi * (np.arange(10) + 0.5) / 10) * math.log(2) / 2
+_EXP_SERIES = [1.0, *np.polyfit(_NODES, np.expm1(_NODES) / _NODES, 8)[::-1].tolist()]
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
@@ -66,11 +70,11 @@ class _Code:
         empty = ir.VectorType(value.type, self.width)(ir.Undefined)
         return self.lane(self.insert_element(empty, value, _INT32(0)), 0)
 
-    def at(self, data: Any, index: Any, row: int = 0) -> Any:
-        address = self.gep(data, [self.add(index, _INT64(row * self.width))])
+    def at(self, data: Any, index: Any, row: Any = _ZERO) -> Any:
+        address = self.gep(data, [self.add(index, self.mul(row, _INT64(self.width)))])
         return self.bitcast(address, ir.VectorType(data.type.pointee, self.width).as_pointer())
 
-    def row(self, data: Any, index: Any, row: int = 0) -> Any:
+    def row(self, data: Any, index: Any, row: Any = _ZERO) -> Any:
         return self.load(self.at(data, index, row), align=8)
 
     def first(self, count: Any) -> Any:
@@ -83,17 +87,36 @@ class _Code:
         return self.fadd(a, self.spread(b), flags=["contract"])
 
     def times(self, a: Any, b: Any) -> Any:
-        return self.fmul(a, self.spread(b), flags=["contract"])
+        return self.fmul(self.spread(a), self.spread(b), flags=["contract"])
 
-    def polynomial(self, x: Any, coefficients: list[float]) -> Any:
-        """Evaluate by Estrin's scheme, whose steps overlap better than Horner's."""
-        terms = [self.spread(coefficient) for coefficient in coefficients]
-        while len(terms) > 1:
-            pairs = zip(terms[::2], terms[1::2], strict=False)
-            odd_one = terms[len(terms) // 2 * 2 :]
-            terms = [self.plus(low, self.times(high, x)) for low, high in pairs] + odd_one
-            x = self.times(x, x)
-        return terms[0]
+    def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
+        """Evaluate the even and the odd terms side by side, each by Horner's rule."""
+        square = self.times(x, x)
+        even, odd = (
+            reduce(
+                lambda value, term: self.plus(self.times(square, value), term),
+                coefficients[parity::2][::-1],
+            )
+            for parity in (0, 1)
+        )
+        return self.plus(self.times(odd, x), even)
+
+    def over_rows(self, vector: Any, count: Any, start: list[Any], step: Any) -> list[Any]:
+        """Fold ``step(state, [(row number, that lane spread out), ...])`` over the first rows."""
+        if self.width <= 4:
+            return list(step(None, [(_INT64(i), self.lane(vector, i)) for i in range(self.width)]))
+        # Lanes of a wide vector spread faster from memory, and a loop skips the padding.
+        group = 2 if self.width == 8 else 4
+        cell, *slots = (
+            cgutils.alloca_once_value(self.builder, value) for value in (vector, *start)
+        )
+        lanes = self.bitcast(cell, _DOUBLE.as_pointer())
+        with cgutils.for_range_slice(self.builder, _INT64(0), count, _INT64(group)) as (first, _):
+            numbers = [self.add(first, _INT64(i)) for i in range(group)]
+            rows = [(i, self.spread(self.load(self.gep(lanes, [i])))) for i in numbers]
+            for slot, value in zip(slots, step([*map(self.load, slots)], rows), strict=True):
+                self.store(value, slot)
+        return [*map(self.load, slots)]
 
     def across(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
         width = self.width
@@ -203,14 +226,14 @@ def within(code: _Code, vector: Any, low: Any, high: Any) -> Any:
 
 @_operation()
 def exp(code: _Code, x: Any) -> Any:
-    """Exponentiate values up to 700, to a few units in the last place; below -700 gives 0."""
+    """Exponentiate values up to 700, to 13 digits; below -700 gives 0."""
     # x = n ln 2 + r. Adding 1.5 * 2**52 rounds n, and leaves n + 1023 in the lowest bits.
     magic = 1.5 * 2**52 + 1023
     biased = code.plus(code.times(x, 1 / math.log(2)), magic)
     n = code.plus(biased, -magic)
-    r = code.plus(code.plus(x, code.times(n, -_LN2_HIGH)), code.times(n, -_LN2_LOW))
+    r = code.plus(x, code.times(n, -math.log(2)))
     power = code.bitcast(code.shl(code.bitcast(biased, code.ints), code.ints(52)), code.floats)
-    value = code.times(code.polynomial(r, [1 / math.factorial(k) for k in range(13)]), power)
+    value = code.times(code.polynomial(r, _EXP_SERIES), power)
     return code.select(code.fcmp_ordered("<", x, code.spread(-700.0)), code.spread(0.0), value)
 
 
@@ -227,40 +250,46 @@ def log(code: _Code, x: Any) -> Any:
 
 
 @_operation()
-def product(code: _Code, vector: Any, matrix: Any, index: Any) -> Any:
-    """Multiply a row vector by the square matrix at `index`."""
-    sums: list[Any] = []
-    chains = 4 if code.width == 8 else 2  # Independent sums hide the latency of each addition.
-    for i in range(code.width):
-        term = code.times(code.lane(vector, i), code.row(matrix, index, i))
-        sums.append(term if i < chains else code.plus(sums[i - chains], term))
-    return _tree(code.plus, sums[-chains:])
+def product(code: _Code, vector: Any, count: Any, matrix: Any, index: Any) -> Any:
+    """Multiply a row vector, zero after `count` lanes, by the square matrix at `index`."""
+
+    def step(state: Any, rows: list[Any]) -> list[Any]:
+        terms = _tree(code.plus, [code.times(lane, code.row(matrix, index, i)) for i, lane in rows])
+        return [code.plus(state[0], terms) if state else terms]
+
+    return code.over_rows(vector, count, [code.spread(0.0)], step)[0]
 
 
 @_operation()
-def best_product(code: _Code, vector: Any, matrix: Any, index: Any, back: Any, at: Any) -> Any:
+def best_product(
+    code: _Code, vector: Any, count: Any, matrix: Any, index: Any, back: Any, at: Any
+) -> Any:
     """Do `product` with (max, +) for (+, *), and write the first best rows to the bytes `back`."""
 
     def better(a: Any, b: Any) -> Any:
         wins = code.fcmp_ordered(">", b[0], a[0])
         return code.larger(a[0], b[0]), code.select(wins, b[1], a[1])
 
-    rows = ir.VectorType(_INT8, code.width)
-    terms = [
-        (code.plus(code.lane(vector, i), code.row(matrix, index, i)), rows([i] * code.width))
-        for i in range(code.width)
-    ]
-    best, row = _tree(better, terms)
-    code.store(row, code.at(back, at), align=1)
+    def step(state: Any, rows: list[Any]) -> Any:
+        terms = [(code.plus(lane, code.row(matrix, index, i)), code.spread(i)) for i, lane in rows]
+        return better(state, _tree(better, terms)) if state else _tree(better, terms)
+
+    best, row = code.over_rows(vector, count, [code.spread(-math.inf), code.ints(0)], step)
+    code.store(code.trunc(row, ir.VectorType(_INT8, code.width)), code.at(back, at), align=1)
     return best
 
 
 @_operation(types.void)
-def add_outer(code: _Code, matrix: Any, index: Any, column: Any, row: Any) -> None:
-    """Add the outer product of two vectors to the square matrix at `index`."""
-    for i in range(code.width):
-        value = code.plus(code.row(matrix, index, i), code.times(code.lane(column, i), row))
-        code.store(value, code.at(matrix, index, i), align=8)
+def add_outer(code: _Code, matrix: Any, index: Any, column: Any, count: Any, row: Any) -> None:
+    """Add `column`, zero after `count` lanes, times `row` to the square matrix at `index`."""
+
+    def step(state: Any, rows: list[Any]) -> list[Any]:
+        for i, lane in rows:
+            value = code.plus(code.row(matrix, index, i), code.times(lane, row))
+            code.store(value, code.at(matrix, index, i), align=8)
+        return []
+
+    code.over_rows(column, count, [], step)
 
 
 def _define_arithmetic(instruction: str, *symbols: Callable[[Any, Any], Any]) -> None:

@@ -195,7 +195,9 @@ class Solver:
     ) -> Sweep:
         loglik, transitions = self.trellis.scores(steps), self.trellis.transitions.window(steps)
         first = loglik.take(offsets[:-1], axis=0) + start
-        counted = piece.begin - steps.start, piece.end - steps.start
+        counted = (
+            (piece.begin - steps.start, piece.end - steps.start) if mode is Mode.COUNT else (0, 0)
+        )
         weights = self.trellis.weights[piece.sequences]
         block = Block(first, transitions, loglik, offsets, weights, counted, final)
         return run_kernels(block, mode, self.in_logs)

@@ -1,14 +1,38 @@
 """The three forms of transitions, and the layouts that the kernels read."""
 
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from hmmkit.engine.arrays import Arcs, Floats, Ints, Lazy, log
+from hmmkit.engine.arrays import Arcs, Floats, Ints, Lazy, aligned, log
 
 REGISTER_STATES = 32
 BUNDLE = 8
+
+Value = TypeVar("Value")
+
+
+class _Once(Generic[Value]):
+    """A cached property. Python 3.11's own makes all threads wait while one computes."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, owner: Any, kind: type | None = None) -> Value:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        value = owner.__dict__[self.compute.__name__] = self.compute(owner)
+        return value
+
+
+@cache
+def _layout(n_states: int, width: int, transposed: bool) -> Ints:
+    """Give each padded cell's arc. Spare lanes copy real ones, so checks need not mask them."""
+    states = np.minimum(np.arange(width), n_states - 1)
+    arcs = states[:, None] * n_states + states
+    return arcs.T.copy() if transposed else arcs
 
 
 class Bundles(NamedTuple):
@@ -75,7 +99,7 @@ class Transitions:
         """Give the transitions of some steps."""
         return Transitions(self.values[rows], self._is_log) if self.varying else self
 
-    @cached_property
+    @_Once
     def _present(self) -> tuple[Ints, Floats]:
         """The flat positions and the values of the arcs that a constant matrix has."""
         if self._given_sparse:
@@ -84,13 +108,13 @@ class Transitions:
         positions = np.flatnonzero(self.values != (-np.inf if self._is_log else 0))
         return positions, self.values.take(positions)
 
-    @cached_property
+    @_Once
     def arcs(self) -> Arcs:
         """The arcs that are present if `sparse`, and otherwise all pairs of states."""
         positions = self._present[0] if self.sparse else np.arange(self.n_states**2)
         return Arcs(*np.divmod(positions, self.n_states))
 
-    @cached_property
+    @_Once
     def _flat(self) -> Floats:
         if self.sparse:
             return self._present[1][None]
@@ -100,21 +124,21 @@ class Transitions:
             return flat
         return np.ascontiguousarray(self.values[:]).reshape(-1, self.n_states**2)
 
-    @cached_property
+    @_Once
     def weights(self) -> Floats:
         """Each arc's weight, of shape (1 or n_steps, n_arcs)."""
         if self._is_log:
             with np.errstate(over="ignore"):
                 return np.exp(self._flat)
-        if not self._flat.min(initial=0) >= 0:
+        if not np.minimum.reduce(self._flat, None, initial=0) >= 0:
             raise ValueError("Transition probabilities cannot be negative or NaN.")
         return self._flat
 
-    @cached_property
+    @_Once
     def log_weights(self) -> Floats:
         """The logarithms of `weights`."""
         logs = self._flat if self._is_log else log(self.weights)
-        if not logs.max(initial=0) < np.inf:
+        if not np.maximum.reduce(logs, None, initial=0) < np.inf:
             raise ValueError("Transition scores cannot be NaN or +inf.")
         return logs
 
@@ -132,39 +156,27 @@ class Transitions:
 
     def advance(self, scores: Floats, step: int = 0, combine: np.ufunc = np.logaddexp) -> Floats:
         """Carry log-scores of shape (n_states,) along the arcs into `step`."""
-        logs = self.window(slice(step, step + 1)).log_weights[0]
+        logs = (self.window(slice(step, step + 1)) if self.varying else self).log_weights
         if self.sparse:
             ahead = np.full(self.n_states, -np.inf)
-            combine.at(ahead, self.arcs.targets, scores[self.arcs.sources] + logs)
+            combine.at(ahead, self.arcs.targets, scores[self.arcs.sources] + logs[0])
         else:
             ahead = combine.reduce(scores[:, None] + logs.reshape(self.n_states, -1))
         return ahead
 
-    @cached_property
+    @_Once
     def lanes(self) -> tuple[int, ...]:
         """A tuple as long as the narrowest vector that holds all states."""
         return (0,) * max(2, 1 << (self.n_states - 1).bit_length())
 
-    def _pad(self, per_arc: Floats, fill: float) -> Floats:
-        n, width = self.n_states, len(self.lanes)
-        padded = np.full((len(per_arc), width, width), fill)
-        padded[:, :n, :n] = per_arc.reshape(-1, n, n)
-        return padded
+    def pad(self, per_arc: Floats, transposed: bool = False) -> Floats:
+        """Give dense matrices at the width of `lanes`."""
+        layout = _layout(self.n_states, len(self.lanes), transposed)
+        if len(layout) < 8:
+            return per_arc.take(layout, axis=1)
+        return per_arc.take(layout, axis=1, out=aligned((len(per_arc), *layout.shape)), mode="clip")
 
-    @cached_property
-    def padded(self) -> Floats:
-        """The matrices at the width of `lanes`."""
-        padded = self._pad(self.weights, 0.0)
-        # Spare lanes copy a real one, so that checks of range need not mask them.
-        padded[:, :, self.n_states :] = padded[:, :, :1]
-        return padded
-
-    @cached_property
-    def padded_log(self) -> Floats:
-        """The log-matrices at the width of `lanes`."""
-        return self._pad(self.log_weights, -np.inf)
-
-    @cached_property
+    @_Once
     def bundles(self) -> Bundles:
         """The arcs in the layout of the log-space kernels."""
         arcs = np.flatnonzero((self.log_weights > -np.inf).any(axis=0))
@@ -173,7 +185,7 @@ class Transitions:
         origin = self.arcs.sources[arcs] - lane + BUNDLE
         keys, bundle = np.unique(group * span + origin, return_inverse=True)
         slots = bundle * BUNDLE + lane
-        weights = np.full((len(self.log_weights), len(keys) * BUNDLE), -np.inf)
+        weights = aligned((len(self.log_weights), len(keys) * BUNDLE), -np.inf)
         weights[:, slots] = self.log_weights[:, arcs]
         bounds = np.searchsorted(keys, np.arange(-(-self.n_states // BUNDLE) + 1) * span)
         return Bundles(bounds, keys % span, weights, arcs, slots)

@@ -49,17 +49,13 @@ class Trellis:
 
         # The kernels see only the sequences that have steps.
         self.filled: Ints | None = None
-        if offsets is None and self.n_steps:
-            self.offsets, self.n_sequences = np.array((0, self.n_steps)), 1
-        else:
-            offsets = np.array((0, 0) if offsets is None else offsets, dtype=np.intp)
-            lengths = offsets[1:] - offsets[:-1]
-            shortest = lengths.min(initial=1)
-            if offsets.ndim != 1 or offsets[0] != 0 or offsets[-1] != shape[0] or shortest < 0:
-                raise ValueError(f"offsets must rise from 0 to the number of steps, {shape[0]}.")
-            self.offsets, self.n_sequences = offsets, len(lengths)
-            if not shortest:
-                self.filled, self.offsets = np.flatnonzero(lengths), np.unique(offsets)
+        self.offsets: Ints = np.array((0, self.n_steps) if offsets is None else offsets, np.intp)
+        bounds, self.n_sequences = self.offsets, len(self.offsets) - 1
+        shortest = self.n_steps if len(bounds) == 2 else np.diff(bounds).min(initial=1)
+        if bounds.ndim != 1 or bounds[0] != 0 or bounds[-1] != self.n_steps or shortest < 0:
+            raise ValueError(f"offsets must rise from 0 to the number of steps, {self.n_steps}.")
+        if not shortest:
+            self.filled, self.offsets = np.flatnonzero(np.diff(bounds)), np.unique(bounds)
 
         self.log_start = log(startprob)
         if self.log_start.shape not in ((n,), (self.n_sequences, n)):

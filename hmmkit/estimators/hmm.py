@@ -235,7 +235,7 @@ class HMM(Queries):
         given = emission.is_given()
         if (given and n_init is None) or n == 1:
             n_init = 1
-        sample = data.sample(emission.rows_to_begin())
+        sample = data.sample(max(emission.rows_to_begin(), 30 * n))
         emission.begin(sample.rows(), n, rng)
         if n_init != 1 or not given or sample.covariates is not None:
             anywhere = markov.first_ is None and markov.last_ is None

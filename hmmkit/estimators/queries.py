@@ -155,7 +155,7 @@ class Queries(Fitted):
             raise ValueError("A chain with covariates cannot be sampled: it does not model them.")
         rng = generator(self.random_state if random_state is None else random_state)
         path = engine.sample_states(*model.chain.trellis(None, np.array((0, n))), n, rng)
-        X = model.emission.sample(model.states(path), rng)
+        X = model.emission.sample(model.chain.states(path), rng)
         if isinstance(X, np.ndarray) and hasattr(self, "feature_names_in_"):
             X = pd.DataFrame(X, columns=self.feature_names_in_).infer_objects()
         return X, self._named(path)
@@ -196,7 +196,7 @@ class Queries(Fitted):
         """
         sequences, inputs = self._inputs(X)
         path, offsets = self._path(inputs, method), inputs.offsets
-        states = self._model.states(path)
+        states = self.chain_.states(path)
         shares = self.chain_.collapse(engine.posteriors(*inputs, n_jobs=self.n_jobs))
         begins = np.union1d(np.flatnonzero(np.diff(states)) + 1, offsets[offsets < len(path)])
         lengths, index = np.diff(begins, append=len(path)), sequences.index()

@@ -143,5 +143,5 @@ class HMMTagger(Queries):
         sequences, inputs = self._inputs(X)
         labels = sequences.aligned(y)
         known = known_labels(labels)
-        predicted = self._model.states(self._path(inputs, "viterbi"))
+        predicted = self.chain_.states(self._path(inputs, "viterbi"))
         return float((predicted == self._states.encode(labels))[known].mean())

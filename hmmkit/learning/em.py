@@ -123,7 +123,9 @@ class Climb:
 
     def finish(self) -> Model:
         """Give the model. If the last pass was not the end, its M-step is still to be taken."""
-        return self.model if self.converged else self._updated(self.model, self.stats)
+        if not self.converged:
+            self.model.update(self.stats)
+        return self.model
 
 
 @np.errstate(all="ignore")
