@@ -7,9 +7,12 @@ from dynamax import hidden_markov_model as dynamax
 
 jax.config.update("jax_enable_x64", True)
 
+# dynamax counts symbols through a steps × states × symbols array, so it may get fewer sequences.
+MOST_VALUES = 6e8
 
-def calls(workload, with_em):
-    """Give Viterbi and an EM pass, after checking that the likelihoods agree.
+
+def calls(workload):
+    """Give Viterbi and an EM pass, each with the share of the rows that it covers.
 
     dynamax needs equal lengths, so the same rows are cut at the mean length.
     """
@@ -38,7 +41,9 @@ def calls(workload, with_em):
     viterbi = jax.jit(jax.vmap(model.most_likely_states, (None, 0)))
     total = jax.vmap(model.marginal_log_prob, (None, 0))(params, data[:5]).sum()
     np.testing.assert_allclose(total, workload.ours().log_likelihood(batch[:5]), rtol=1e-6)
-    found = {"predict": lambda: jax.block_until_ready(viterbi(params, data))}
-    return found | (
-        {"EM pass": lambda: jax.block_until_ready(em_pass(params, data))} if with_em else {}
-    )
+    cost = length * n * size if workload.kind == "symbols" else 1
+    part = data[: int(MOST_VALUES // cost)]
+    return {
+        "EM pass": (lambda: jax.block_until_ready(em_pass(params, part)), part.size / rows.size),
+        "predict": (lambda: jax.block_until_ready(viterbi(params, data)), data.size / rows.size),
+    }

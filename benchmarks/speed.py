@@ -12,7 +12,6 @@ from benchmarks.timing import duration, header, race, row
 from benchmarks.workloads import OTHERS, STANDARD
 
 CALLS = ("EM pass", "predict", "predict_proba", "score")
-MOST_ONE_HOT = 2e8  # dynamax counts symbols through a steps × symbols array.
 
 
 def check_agreement(workload, modes):
@@ -43,8 +42,7 @@ def measure(workload, with_dynamax):
     if with_dynamax:
         from benchmarks import dynamax_peer
 
-        fits = workload.kind != "symbols" or len(rows) * workload.size < MOST_ONE_HOT
-        others = dynamax_peer.calls(workload, fits)
+        others = dynamax_peer.calls(workload)
 
     def refit(mode):
         workload.hmmlearn(mode, passes).fit(rows, lengths)
@@ -59,7 +57,9 @@ def measure(workload, with_dynamax):
         for mode in modes:
             query = partial(getattr(workload.hmmlearn(mode), method), rows, lengths)
             calls[mode] = partial(refit, mode) if method == "fit" else query
-        times = race(calls | ({"dynamax": others[name]} if name in others else {}))
+        times = race(calls | ({"dynamax": others[name][0]} if name in others else {}))
+        if name in others:
+            times["dynamax"] /= others[name][1]
         for label in calls if method == "fit" else ():
             times[label] /= passes
         results[name] = times | {"hmmlearn": min(times[mode] for mode in modes)}

@@ -1,7 +1,6 @@
 """What the estimators share: their fitted state, their settings and their input checks."""
 
 import warnings
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from hmmkit import engine
 from hmmkit.alphabet import Alphabet
-from hmmkit.chains.base import Chain, state_mask
+from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
-from hmmkit.component import check_count
+from hmmkit.checks import check_count
 from hmmkit.data.sequences import Sequences
 from hmmkit.data.tables import width
 from hmmkit.emissions.base import Emission
@@ -115,7 +114,9 @@ class Fitted(Saved, BaseEstimator):
                 f"X has {found} features, but {type(self).__name__} is expecting {n_features} "
                 f"features as input.{hint}"
             )
-        if names is not None and given is None and len(sequences.rows.shape) == 2:
+        by_name = self.emission_.reads_names or self.chain_.covariate_columns() is not None
+        unnamed = names is not None and given is None and len(sequences.rows.shape) == 2
+        if unnamed and (by_name or isinstance(sequences.rows, np.ndarray)):
             sequences.rows = pd.DataFrame(sequences.table(), columns=names, copy=False)
         return sequences
 
@@ -149,21 +150,6 @@ class Fitted(Saved, BaseEstimator):
             raise TypeError(f"chain must be a Chain such as Markov(), not {self.chain!r}.")
         return Model(Markov() if self.chain is None else clone(self.chain), clone(self.emission))
 
-    def _hold(self, model: Model, states: Sequence[Any], *, strict: bool = True) -> None:
-        """Hold the parameters that `fixed` names at their present values."""
-        fixed = [self.fixed] if isinstance(self.fixed, str) else self.fixed or ()
-        for name, chosen in (fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)).items():
-            mask = state_mask(chosen, states, f"fixed[{name!r}]")
-            chain, emission = model.chain.parameters(), model.emission.parameters()
-            if name in chain:
-                model.chain.hold(name, mask)
-            elif name in emission or name == "emission":
-                for each in emission if name == "emission" else [name]:
-                    model.emission.hold(each, mask)
-            elif strict:
-                known = [*chain, *emission, "emission"]
-                raise ValueError(f"fixed names {name!r}, but the parameters are {known}.")
-
     def _climb(self, climb: Climb, n_steps: int) -> None:
         if self.tol:
             climb.run(self.max_iter, self.tol * n_steps)
@@ -172,7 +158,7 @@ class Fitted(Saved, BaseEstimator):
 
     def _keep(self, model: Model, states: Alphabet, sequences: Sequences | None) -> None:
         self.chain_, self.emission_, self._states = model.chain, model.emission, states
-        for name in ("n_features_in_", "feature_names_in_", "_online"):
+        for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         if sequences is not None:
             self.n_features_in_ = width(sequences.rows)

@@ -1,6 +1,6 @@
 """A chain and an emission together: what they hand to the engine, and how they learn from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import reduce
@@ -10,10 +10,12 @@ import numpy as np
 
 from hmmkit import engine
 from hmmkit.chains.base import Chain
+from hmmkit.checks import state_mask
+from hmmkit.component import Statistics
 from hmmkit.data.batch import Batch, Encoded, chunks
 from hmmkit.data.sequences import Sequences
 from hmmkit.data.tables import as_floats, encode_columns, positions, take, width
-from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats, Ints, add
 
 
@@ -41,6 +43,30 @@ class Model:
     def copy(self) -> "Model":
         """Give a model that can learn without changing this one."""
         return Model(deepcopy(self.chain), deepcopy(self.emission))
+
+    def hold(self, fixed: Any, states: Sequence[Any], *, starting: bool = False) -> None:
+        """Hold just the parameters that an estimator's `fixed` names, at their present values.
+
+        When `starting`, the emission's must have been given, and the chain may still be plain.
+        """
+        self.chain._release()
+        self.emission._release()
+        fixed = [fixed] if isinstance(fixed, str) else fixed or ()
+        for name, chosen in (fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)).items():
+            mask = state_mask(chosen, states, f"fixed[{name!r}]")
+            chain, emission = self.chain.parameters(), self.emission.parameters()
+            if name in chain:
+                self.chain._hold(name, mask)
+            elif name in emission or name == "emission":
+                for each in emission if name == "emission" else [name]:
+                    if starting and not self.emission._has_values(each):
+                        raise ValueError(
+                            f"To fix {each}, give its values with from_params or *_init."
+                        )
+                    self.emission._hold(each, mask)
+            elif not starting:
+                known = [*chain, *emission, "emission"]
+                raise ValueError(f"fixed names {name!r}, but the parameters are {known}.")
 
     def split_columns(self, table: Any) -> tuple[list[int], list[int]]:
         """Give the positions of the emission's columns and of the chain's."""
@@ -128,17 +154,20 @@ class Model:
         """Give what EM maximises: the log-likelihood plus the log-prior."""
         return float(stats["log_likelihood"]) + self.chain.log_prior() + self.emission.log_prior()
 
-    def occupancy(self, stats: Statistics) -> Floats:
-        """Give the expected number of steps in each state."""
-        return self.chain.collapse(stats["chain"]["first"] + stats["chain"]["moves"].sum(axis=0))
+    def widen_start(self, stats: Statistics) -> None:
+        """Let new sequences begin in any state, as ``start="auto"`` promises."""
+        first, moves = stats["chain"]["first"], stats["chain"]["moves"]
+        self.chain.widen_start(first.sum(), self.chain.collapse(first + moves.sum(axis=0)))
 
     def posteriors(self, batch: Batch, n_jobs: int | None = None) -> Floats:
         """Give each state's probability at each step, of shape (n_steps, n_states)."""
         return self.chain.collapse(engine.posteriors(*self.inputs(batch), n_jobs=n_jobs))
 
     def reordered(self, order: Ints, batch: Batch) -> "Model | None":
-        """Give a copy with the states renumbered, or None if the emission gets that wrong."""
+        """Give a renumbered copy with nothing held, or None if the emission gets that wrong."""
         twin = self.copy()
+        twin.chain._release()
+        twin.emission._release()
         twin.chain.reorder(order)
         twin.emission.reorder(order)
         rows = batch.observations[0 : min(batch.n_steps, 200)]

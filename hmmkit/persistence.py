@@ -32,6 +32,9 @@ _LISTED = {
     "numpy.random._pcg64": "PCG64",
     "numpy.random._pickle": "__bit_generator_ctor __generator_ctor __randomstate_ctor",
     "numpy.random.bit_generator": "SeedSequence __pyx_unpickle_SeedSequence",
+    "scipy.sparse._coo": "coo_array coo_matrix",
+    "scipy.sparse._csc": "csc_array csc_matrix",
+    "scipy.sparse._dia": "dia_array dia_matrix",
     "scipy.sparse._csr": "csr_array csr_matrix",
     "sklearn.metrics._classification": "accuracy_score balanced_accuracy_score cohen_kappa_score "
     "f1_score matthews_corrcoef precision_score recall_score",

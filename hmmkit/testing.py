@@ -12,9 +12,10 @@ from scipy.sparse import issparse
 from scipy.special import logsumexp
 from sklearn.base import clone
 
+from hmmkit.component import Statistics
 from hmmkit.data.sequences import Sequences
 from hmmkit.data.tables import take
-from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats, add
 
 
@@ -42,13 +43,13 @@ def check_emission(emission: Emission, X: Any, n_states: int = 3) -> None:
         plugin = clone(emission)
     rng, table = np.random.default_rng(0), Sequences(X).table()
     with _doing("Starting with encode and initialize"):
-        if emission.is_given() and emission.parameters():
+        if emission._is_given() and emission.parameters():
             n_states = emission.n_states() or n_states
         if (found := plugin.survey(table)) is not None:
             plugin.prepare(found)
         rows = plugin.encode(table)
         before = deepcopy(rows)
-        plugin.begin(rows, n_states, rng)
+        plugin._begin(rows, n_states, rng)
         if plugin.needs_labels:
             plugin.fit_labels(rows, rng.integers(n_states, size=rows.shape[0]), n_states, rng)
     scores = _scores(plugin, rows, n_states, "After initialize")

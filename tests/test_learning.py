@@ -174,6 +174,46 @@ def test_a_fixed_mean_widens_its_variance(emission):
     assert model.n_parameters() == 1 + 3 + 2 * isinstance(emission, StudentT)
 
 
+@pytest.mark.parametrize(
+    "emission",
+    [
+        Gaussian("tied", covariances_init=[[1]]),
+        Gaussian(covariances_init=[2, 2]),
+        StudentT(dofs_init=[5, 50]),
+    ],
+    ids=repr,
+)
+def test_values_that_do_not_place_the_states_leave_the_search_on(emission):
+    data = planted.two_levels(5).sample(400, 0)[0]
+    assert_allclose(
+        HMM(emission, random_state=0).fit(data).emission_.means_.ravel(), [0, 5], atol=0.3
+    )
+
+
+def test_zeros_stay_zero_through_restarts():
+    model = planted.model(Categorical.from_params([[0.5, 0.5, 0], [0.2, 0.2, 0.6]]))
+    assert (
+        model.set_params(n_init=6, random_state=0).fit([0, 1, 2] * 30).emission_.probs_[0, 2] == 0
+    )
+
+
+def test_what_was_fixed_does_not_outlive_its_setting():
+    model = clone(SOURCE).set_params(fixed=["means", "transmat"]).fit(X)
+    assert HMM.from_params(model.startprob_, model.transmat_, model.emission_).n_parameters() == 14
+    assert model.set_params(fixed=None).partial_fit(X).emission_.means_[0, 0] != 0
+
+
+def test_online_em_remembers_a_full_fit():
+    model = HMM(Categorical(), 1).fit(list("ab" * 5000)).partial_fit(list("a" * 10))
+    assert model.emission_.probs_[0, 1] == pytest.approx(0.5, abs=0.01)
+
+
+def test_one_very_long_left_to_right_sequence(rng):
+    x = np.repeat([3.0, 0, 6], [30_000, 50_000, 20_000]) + rng.normal(size=100_000)
+    model = HMM(Gaussian(), 3, chain=Markov("left-to-right"), random_state=0).fit(x)
+    assert_allclose(model.emission_.means_.ravel(), [3, 0, 6], atol=0.03)
+
+
 def test_warm_start_continues():
     settings = {"tol": 0, "start": "estimated"}
     stepwise = clone(SOURCE).set_params(max_iter=2, warm_start=True, **settings).fit(X).fit(X)
@@ -183,7 +223,12 @@ def test_warm_start_continues():
 
 
 @pytest.mark.parametrize(
-    "change", [{"emission__covariance_type": "tied"}, {"chain__stickiness": 3}]
+    "change",
+    [
+        {"emission__covariance_type": "tied"},
+        {"chain__stickiness": 3},
+        {"chain__allowed": [(0, 0), (0, 1), (1, 1)]},
+    ],
 )
 def test_warm_start_refuses_another_form(change):
     model = HMM(Gaussian(), warm_start=True).fit(X)

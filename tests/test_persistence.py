@@ -4,8 +4,10 @@ import pickletools
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
@@ -38,6 +40,11 @@ def path(tmp_path):
         HMM(Gaussian(), random_state=np.random.default_rng(0)),
         make_pipeline(FunctionTransformer(np.tanh), PerSequence(StandardScaler()), HMM(Gaussian())),
         HMMTagger(Classifier(LogisticRegression())),
+        HMM.from_params(
+            pd.Series([0.5, 0.5]),
+            sparse.dia_array(planted.sticky(2)),
+            Gaussian.from_params([0, 4], [1, 1]),
+        ),
         GridSearchCV(HMMTagger(Gaussian()), {"tol": [1e-3]}, scoring=token_scorer(), cv=KFold(2)),
         HMMTagger(Classifier(RandomForestClassifier(3))),
     ],

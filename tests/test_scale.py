@@ -9,15 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dask.bag
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from hmmkit import HMM
-from hmmkit.emissions import Categorical, Gaussian
+from hmmkit.emissions import Categorical, Columns, Gaussian, Regression
 from hmmkit.engine.threads import for_each
-from hmmkit.learning.cluster import ClusterData
+from hmmkit.learning.bags import BagData
 from tests import planted
 
 MODEL = planted.two_levels(1)
@@ -69,6 +70,7 @@ def test_a_forked_child_can_use_threads():
 def test_ctrl_c_stops_a_fit():
     code = (
         "from tests.test_scale import *\n"
+        "import signal\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "model = refine().fit(LONG)\n"
         "threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()\n"
@@ -135,8 +137,17 @@ def test_a_default_fit_of_symbols_on_a_cluster(client):
     assert_allclose(remote.emission_.probs_, local.emission_.probs_, atol=1e-8)
 
 
+def test_columns_by_name_on_a_cluster(client):
+    frames = [pd.DataFrame({"y": part[1:, 0], "x": part[:-1, 0]}) for part in PARTS[:6]]
+    model = HMM(Columns([("line", Regression("y"), ["x", "y"])]), random_state=0)
+    remote = model.fit(dask.bag.from_sequence(frames, npartitions=2)).score(frames)
+    assert remote == pytest.approx(model.fit(frames).score(frames), rel=1e-8)
+    with pytest.raises(ValueError, match="same columns"):
+        model.fit(dask.bag.from_sequence([frames[0], frames[1][["x", "y"]]], npartitions=2))
+
+
 def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
-    expect, passes = ClusterData.expect, []
+    expect, passes = BagData.expect, []
 
     def lose_a_worker(data, model):
         passes.append(set(client.nthreads()))
@@ -146,7 +157,7 @@ def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
             client.sync(nanny.kill)
         return expect(data, model)
 
-    monkeypatch.setattr(ClusterData, "expect", lose_a_worker)
+    monkeypatch.setattr(BagData, "expect", lose_a_worker)
     remote = refine().fit(dask.bag.from_sequence(PARTS, npartitions=6))
     assert passes[0] != passes[-1]
     assert_allclose(remote.history_, refine().fit(PARTS).history_, rtol=1e-10)

@@ -76,51 +76,55 @@ def _from_list(lines: dict[int, str]) -> list[str]:
     return tokens
 
 
+def _rows(lines: dict[int, str]) -> dict[int, list[str]]:
+    """Split lines into cells, by the number of the line on which each row ends."""
+    last, numbers, rows = list(lines.values())[-20:], list(lines), {}
+    separator = next((s for s in "\t;|," if sum(s in line for line in last) * 2 > len(last)), " ")
+    texts = (line.strip() if separator == " " else line for line in lines.values())
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        rows[numbers[reader.line_num - 1]] = [cell.strip() for cell in row]
+    return rows
+
+
 def _from_table(lines: dict[int, str], column: str | None) -> list[str] | None:
     """Take one column if the lines are a table, and not just rolls wrapped into rows."""
-    last = list(lines.values())[-20:]
-    separator = next((s for s in "\t;|," if sum(s in line for line in last) * 2 > len(last)), " ")
     if max(map(len, lines.values())) > csv.field_size_limit():
         return None
-    texts = (line.strip() if separator == " " else line for line in lines.values())
-    reader, line_numbers = csv.reader(texts, delimiter=separator, skipinitialspace=True), [*lines]
-    # A quoted cell may span lines, so the reader says where each row ends.
-    found = [(line_numbers[reader.line_num - 1], [*map(str.strip, row)]) for row in reader]
-    rows = [row for _, row in found]
-    numbers = [sum(map(bool, map(_WHOLE.fullmatch, row))) for row in rows]
+    numbers, rows = zip(*_rows(lines).items(), strict=True)
     width = Counter(map(len, rows[-20:])).most_common(1)[0][0]
-    first = next((i for i, row in enumerate(rows) if numbers[i] and len(row) == width), None)
-    if first is None or (width == 1 and column is None):
-        return None
-    has_header = (
-        first > 0 and len(rows[first - 1]) == width and sum(map(bool, rows[first - 1])) >= width - 1
+    full = (
+        i for i, row in enumerate(rows) if len(row) == width and any(map(_WHOLE.fullmatch, row))
     )
-    header = rows[first - 1] if has_header else []
-    table = list(zip_longest(*rows[first:], fillvalue=""))
-    candidates = [i for i, cells in enumerate(table) if _may_be_rolls(cells)]
-    named = [i for i in range(len(header)) if _NAMES.search(header[i].replace("_", " "))]
-    if column is not None:
-        names = [name.casefold() for name in header]
-        chosen = names.index(column.casefold()) if column.casefold() in names else None
-        if chosen is None and not (column.isdigit() and (chosen := int(column)) < len(table)):
-            raise ValueError(f"There is no column {column!r} among {header or len(table)}.")
-    elif len(best := [i for i in named if i in candidates] or named or candidates) == 1:
-        chosen = best[0]
-    elif (len(best) == sum(map(any, table)) and not has_header) or (
-        not has_header and not _counts_up(table[0])
-    ):
+    if (first := next(full, None)) is None or (width == 1 and column is None):
         return None
-    else:
-        choices = [header[i] if header else i for i in best or range(width)]
-        raise ValueError(f"Which column holds the rolls: {choices}? Give the column option.")
-
-    assert chosen is not None
-    for (number, _), cell in zip(found[first:], table[chosen], strict=True):
+    above = rows[first - 1] if first else []
+    header = above if len(above) == width and above.count("") <= 1 else []
+    table = list(zip_longest(*rows[first:], fillvalue=""))
+    if (chosen := _choose(table, header, column)) is None:
+        return None
+    for number, cell in zip(numbers[first:], table[chosen], strict=True):
         if not _WHOLE.fullmatch(cell):
-            raise ValueError(
-                f"Line {number} holds {cell or 'an empty cell'!r}, which is not a roll."
-            )
+            raise ValueError(f"Line {number} holds {cell or 'nothing'!r}, which is not a roll.")
     return [re.split("[.,]", cell)[0] for cell in table[chosen]]
+
+
+def _choose(table: list[tuple[str, ...]], header: list[str], column: str | None) -> int | None:
+    """Find the column of rolls, or give None if all the columns are rolls."""
+    if column is not None:
+        if column.casefold() in (names := [name.casefold() for name in header]):
+            return names.index(column.casefold())
+        if column.isdecimal() and int(column) < len(table):
+            return int(column)
+        raise ValueError(f"There is no column {column!r} among {header or len(table)}.")
+    possible = [i for i, cells in enumerate(table) if _may_be_rolls(cells)]
+    named = [i for i, name in enumerate(header) if _NAMES.search(name.replace("_", " "))]
+    if len(best := [i for i in named if i in possible] or named or possible) == 1:
+        return best[0]
+    if not (header or _counts_up(table[0])):
+        return None
+    choices = [header[i] if header else i for i in best or range(len(header or table))]
+    raise ValueError(f"Which column holds the rolls: {choices}? Give the column option.")
 
 
 def _counts_up(cells: tuple[str, ...]) -> bool:

@@ -50,7 +50,7 @@ def _table(
     component: Component, states: list[Any], columns: pd.Index, errors: dict[str, Floats] | None
 ) -> pd.DataFrame:
     rows, values, spreads = [], [], []
-    for name, axes in component.axes(states, columns).items():
+    for name, axes in component._axes(states, columns).items():
         array = component.parameters()[name]
         if name == "startprob":
             continue

@@ -7,25 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hmmkit.component import TINY, Axes, Component, check_probabilities
-from hmmkit.engine import Transitions
+from hmmkit.checks import check_probabilities
+from hmmkit.component import TINY, Axes, Component, Statistics
+from hmmkit.engine import Transitions, stationary
 from hmmkit.engine.arrays import Array, Floats, Ints
-from hmmkit.saved import exported_from
-
-Statistics = dict[str, Any]
 
 
-def state_mask(chosen: Any, states: Sequence[Any], name: str) -> Array:
-    """Turn a state, a list of states, or None for all of them, into a boolean mask."""
-    if chosen is None or chosen is True:
-        return np.ones(len(states), bool)
-    chosen = [chosen] if np.isscalar(chosen) else list(chosen)
-    if not chosen or any(state not in states for state in chosen):
-        raise ValueError(f"{name} must list some of the states {list(states)}, not {chosen}.")
-    return np.array([state in chosen for state in states])
-
-
-@exported_from("hmmkit.chains")
 class Chain(Component, ABC):
     """The way in which states follow one another.
 
@@ -87,7 +74,7 @@ class Chain(Component, ABC):
             return shares
         return shares @ np.eye(len(self.startprob_))[self.labels_]
 
-    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
         """Label every axis by the states; one more entry stands for the beginning."""
         names = [*states, "(start)"]
         return {name: [names[:n] for n in a.shape] for name, a in self.parameters().items()}
@@ -98,13 +85,15 @@ class Chain(Component, ABC):
         if np.shape(values) != shape:
             raise ValueError(f"{name} must have the shape {shape}, not {np.shape(values)}.")
         setattr(self, name + "_", check_probabilities(name, values, len(shape)))
+        if self.tied_:
+            self.startprob_ = stationary(self.transmat_)
 
     def _update_start(self, first: Floats) -> None:
         counts = first + (TINY if self.first_ is None else TINY * self.first_)
         self.startprob_ = counts / counts.sum()
 
     def _free_starts(self) -> int:
-        if self.tied_ or self.held_share("startprob"):
+        if self.tied_ or self._held_share("startprob"):
             return 0
         return (len(self.startprob_) if self.first_ is None else int(self.first_.sum())) - 1
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hmmkit.chains.base import Chain, Statistics, start_pull
+from hmmkit.chains.base import Chain, start_pull
 from hmmkit.chains.expanded import Derived
 from hmmkit.chains.markov import Markov
-from hmmkit.component import Axes
-from hmmkit.emissions.family import column_means
+from hmmkit.component import Axes, Statistics
+from hmmkit.data.tables import column_means
 from hmmkit.engine import Lazy, Transitions
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
@@ -149,10 +149,10 @@ class Covariates(Derived):
 
     def n_parameters(self) -> int:
         """Count the free logits."""
-        free = self._free.sum() * self.logits_.shape[2] * (1 - self.held_share("logits"))
+        free = self._free.sum() * self.logits_.shape[2] * (1 - self._held_share("logits"))
         return int(round(free) + self._free_starts())
 
-    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
         """Label the logits by the covariates' names."""
         return {"startprob": [states], "logits": [states, states, ["intercept", *columns]]}
 

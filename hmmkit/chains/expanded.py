@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from hmmkit.chains.base import Chain, Statistics
+from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
+from hmmkit.component import Statistics
 from hmmkit.engine import Transitions
 from hmmkit.engine.arrays import Floats, Ints
 

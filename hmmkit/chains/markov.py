@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
 
-from hmmkit.chains.base import Chain, Statistics, start_pull, state_mask
-from hmmkit.component import TINY, check_probabilities, check_sums, derived
+from hmmkit.chains.base import Chain, start_pull
+from hmmkit.checks import check_probabilities, check_sums, state_mask
+from hmmkit.component import TINY, Statistics
 from hmmkit.engine import Transitions, stationary
 from hmmkit.engine.arrays import Array, Floats, Ints
+from hmmkit.memo import derived
 from hmmkit.saved import exported_from
 
 
@@ -121,7 +123,7 @@ class Markov(Chain):
         self._prior = can_move * (np.asarray(self.pseudocount) + TINY)
         if self.stickiness:
             self._prior = self._prior + can_move * identity * self.stickiness
-        self._moves = None if can_move.sum() == n * n else can_move
+        self._moves = None if isinstance(can_move, np.ndarray) and can_move.all() else can_move
         self.transmat_ = _normalise(weights)
 
     def is_symmetric(self) -> bool:
@@ -205,14 +207,14 @@ class Markov(Chain):
             free = free * ~held[0]
         return int(free.sum()) + self._free_starts()
 
-    def hold(self, name: str, states: Array) -> None:
+    def _hold(self, name: str, states: Array) -> None:
         """Keep the start probabilities, or some rows of the transitions, as they are."""
         if name == "startprob" and (self.tied_ or not states.all()):
             raise ValueError('startprob can be fixed only whole, and not with start="stationary".')
         if name == "transmat" and sparse.issparse(self.transmat_):
             self._held = (self._held or {}) | {"transmat_": (states, self.transmat_)}
         else:
-            super().hold(name, states)
+            super()._hold(name, states)
 
     def parameters(self) -> dict[str, Floats]:
         """Give the learned arrays by name."""

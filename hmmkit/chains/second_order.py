@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from hmmkit.chains.base import Statistics
 from hmmkit.chains.expanded import Expanded
 from hmmkit.chains.markov import Markov
-from hmmkit.component import derived
+from hmmkit.component import Statistics
 from hmmkit.engine import Transitions
 from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.memo import derived
 from hmmkit.saved import exported_from
 
 
@@ -82,9 +82,9 @@ class SecondOrder(Expanded):
     def n_parameters(self) -> int:
         """Count the free probabilities."""
         free = np.count_nonzero(self.triples_) - self.triples_[..., 0].size
-        return round(free * (1 - self.held_share("triples"))) + self._free_starts()
+        return round(free * (1 - self._held_share("triples"))) + self._free_starts()
 
-    def state_arrays(self, n_states: int) -> list[str]:
+    def _state_arrays(self, n_states: int) -> list[str]:
         """Name no attribute, since `triples_` has the beginning among its states."""
         return []
 

@@ -6,14 +6,15 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import betainc
 
-from hmmkit.chains.base import Statistics
 from hmmkit.chains.expanded import Expanded
 from hmmkit.chains.markov import Markov
-from hmmkit.component import TINY, check_count, derived
-from hmmkit.emissions.negative_binomial import log_pmf
+from hmmkit.checks import check_count
+from hmmkit.component import TINY, Statistics
 from hmmkit.engine import Transitions
 from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.memo import derived
 from hmmkit.saved import exported_from
+from hmmkit.special import log_negative_binomial
 
 _MOST_AGES = 1000
 _PAIR = ("durations", "duration_shapes")
@@ -83,7 +84,7 @@ class SemiMarkov(Expanded):
         """Give the chance that a stay ends at each age, given that it has lasted so far."""
         n_ages, least = len(self.labels_) // len(self.durations_), int(self._least[state])
         x = np.arange(n_ages - least + 1.0)
-        logs, odds = log_pmf(x, extra, shape), extra / (extra + shape)
+        logs, odds = log_negative_binomial(x, extra, shape), extra / (extra + shape)
         # Far in the tail the survival underflows, and is that of a geometric series.
         tail = betainc(x[-1], shape, odds)
         last = np.log(tail) if tail > 1e-250 else logs[-1] - np.log1p(-odds)
@@ -144,7 +145,7 @@ class SemiMarkov(Expanded):
         counts = dict.fromkeys(_PAIR, leavers) | {
             "switches": np.count_nonzero(self.switches_) - leavers
         }
-        free = sum(count * (1 - self.held_share(name)) for name, count in counts.items())
+        free = sum(count * (1 - self._held_share(name)) for name, count in counts.items())
         return round(free) + self._free_starts()
 
     def reorder(self, order: Ints) -> None:

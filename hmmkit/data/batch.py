@@ -13,7 +13,7 @@ from hmmkit.engine.arrays import Floats, Ints
 
 _CHUNK_VALUES = 1 << 18
 _KEPT_VALUES = 1 << 22
-_STRETCH = 500
+_STRETCH, _RUN = 500, 20
 
 
 def chunks(n_steps: int, n_columns: int) -> Iterator[slice]:
@@ -101,10 +101,19 @@ class Batch:
         if cut and lengths[owners].mean() > 2 * _STRETCH:
             return self.around(marks)
         filled = np.flatnonzero(lengths)
-        count = min(max(size * len(filled) // self.n_steps, 2), len(filled))
+        count = min(max(size * len(filled) // self.n_steps, 2 if cut else 10), len(filled))
         # A stride could fall in step with a pattern in the order of the sequences.
         owners = np.sort(np.random.default_rng(0).choice(filled, count, replace=False))
-        return self.stretches(self.offsets[owners], self.offsets[owners + 1], owners)
+        begins, ends = self.offsets[owners], self.offsets[owners + 1]
+        if (thinning := int(lengths[owners].sum()) // size) < 4:
+            return self.stretches(begins, ends, owners)
+        # Very long sequences keep a run of steps now and then, and so the order of their states.
+        runs = [
+            np.arange(begin, end, _RUN * thinning) for begin, end in zip(begins, ends, strict=True)
+        ]
+        counts, begins = [*map(len, runs)], np.concatenate(runs)
+        thin = self.stretches(begins, np.minimum(begins + _RUN, ends.repeat(counts)), owners)
+        return replace(thin, offsets=thin.offsets[np.cumsum([0, *counts])])
 
     def around(self, marks: Ints) -> "Batch":
         """Copy out a stretch of its sequence around each of some steps."""

@@ -35,6 +35,11 @@ def as_array(values: Sequence[Any]) -> Array:
     return np.array(values) if numbers else object_array(values)
 
 
+def ages(offsets: Ints) -> Ints:
+    """Give each step's position in its own sequence."""
+    return np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
+
+
 def _table(sequence: Any) -> Any:
     """Give one sequence as an array, a DataFrame or a CSR matrix."""
     if type(sequence) is np.ndarray:
@@ -203,7 +208,7 @@ class Sequences:
         parts = list(self.given) if self.many else [self.given]
         if all(isinstance(part, _PANDAS) for part in parts):
             return parts[0].index.append([part.index for part in parts[1:]])
-        return pd.Index(np.arange(self.n_steps) - self.offsets[:-1].repeat(np.diff(self.offsets)))
+        return pd.Index(ages(self.offsets))
 
     def check_length(self, y: Any) -> None:
         """Refuse a `y` of another length than `X`: it is most likely a list of lengths."""

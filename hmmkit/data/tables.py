@@ -77,6 +77,12 @@ def encode_columns(encode: Any, table: Any, columns: list[int]) -> Any:
         raise
 
 
+def column_means(X: Floats) -> Floats:
+    """Average the observed values of each column, with 0 for a column that has none."""
+    means: Floats = np.nansum(X, axis=0) / np.maximum((~np.isnan(X)).sum(axis=0), 1)
+    return means
+
+
 def as_columns(table: Any) -> Any:
     """Give numbers in a 1-D array as the one column that scikit-learn expects."""
     numbers = isinstance(table, np.ndarray) and table.ndim == 1 and table.dtype.kind in "fiub"

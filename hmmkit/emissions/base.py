@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from hmmkit.component import Component
+from hmmkit.component import Component, Statistics
 from hmmkit.data.clustering import standardise
 from hmmkit.data.tables import as_floats
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
 
-Statistics = dict[str, Any]
 _ROWS_PER_STATE = 5000
 
 
@@ -107,36 +106,56 @@ class Emission(Component, ABC):
             raise ValueError(f"This {name} has no values yet. Build it with {name}.from_params.")
         return getattr(self, attribute)
 
-    def as_given(self) -> Self:
+    def _as_given(self) -> Self:
         """Give a copy from whose present parameters every fit starts.
 
         They go into its ``*_init`` arguments. If it has none, its clones keep them instead.
         """
         twin, values = deepcopy(self), self.parameters()
-        twin.release()
+        twin._release()
         names = [name for name in self.get_params(deep=False) if name.endswith("_init")]
         for name in names:
             if name[:-5] in values:
                 setattr(twin, name, values[name[:-5]].copy())
-        if not (names or self.children()):
+        if not (names or self._children()):
             twin._keeps_values = True
         return twin
 
     def __sklearn_clone__(self) -> Any:
         return deepcopy(self) if self._keeps_values else super().__sklearn_clone__()
 
-    def is_given(self) -> bool:
-        """Tell whether there are starting values, such as a ``means_init`` argument."""
-        return self._keeps_values or super().is_given()
+    def _is_given(self) -> bool:
+        """Tell whether the starting values leave nothing to guess, or tell the states apart."""
+        values = {name: value for name, value in vars(self).items() if name.endswith("_init")}
+        given = {name: np.asarray(value) for name, value in values.items() if value is not None}
+        telling = (v for name, v in given.items() if v.ndim and name not in self._not_telling())
+        return (
+            self._keeps_values
+            or 0 < len(given) == len(values)
+            or any((v != v[0]).any() for v in telling)
+        )
 
-    def begin(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
+    def _not_telling(self) -> tuple[str, ...]:
+        """Name the starting values that do not place the states."""
+        return ()
+
+    def _has_values(self, name: str) -> bool:
+        """Tell whether a parameter has starting values."""
+        for prefix, child in self._children().items():
+            if name.startswith(prefix) and name.removeprefix(prefix) in child.parameters():
+                return bool(child._has_values(name.removeprefix(prefix)))
+        return self._keeps_values or getattr(self, name + "_init", None) is not None
+
+    def _begin(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
         """Call `initialize`, unless that would overwrite given values."""
         if not (self._keeps_values and vars(self).keys() - {*self.get_params(), "_keeps_values"}):
             self.initialize(X, n_states, rng)
 
-    def rows_to_begin(self) -> int:
+    def _rows_to_begin(self) -> int:
         """Give the number of rows beyond which `initialize` sees only a sample."""
-        return max((part.rows_to_begin() for part in self.children().values()), default=self._rows)
+        return max(
+            (part._rows_to_begin() for part in self._children().values()), default=self._rows
+        )
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Any:
         """Draw one observation for each of `states`, in the form that users pass as `X`."""
@@ -144,11 +163,11 @@ class Emission(Component, ABC):
 
     def n_parameters(self) -> int:
         """Count the free parameters; by default, the values in `parameters` that are not fixed."""
-        free = self.free_values().items()
-        own = sum(round(count * (1 - self.held_share(name))) for name, count in free)
-        return own + sum(child.n_parameters() for child in self.children().values())
+        free = self._free_values().items()
+        own = sum(round(count * (1 - self._held_share(name))) for name, count in free)
+        return own + sum(child.n_parameters() for child in self._children().values())
 
-    def free_values(self) -> dict[str, int]:
+    def _free_values(self) -> dict[str, int]:
         """Count the free values in each of this emission's own parameters."""
         return {name: a.size for name, a in self.parameters().items() if name + "_" in vars(self)}
 

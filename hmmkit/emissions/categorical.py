@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from hmmkit.alphabet import Alphabet, count_symbols, in_order
-from hmmkit.component import TINY, Axes, check_probabilities, derived
-from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.checks import check_probabilities
+from hmmkit.component import TINY, Axes, Statistics
+from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.engine.jit import kernel
+from hmmkit.memo import derived
 from hmmkit.saved import exported_from
 
 _MOST_FEATURES = 32
@@ -154,7 +156,8 @@ class Categorical(Emission):
     def fit_labels(self, X: Ints, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Count by label, and mix in the overall frequencies so that no symbol is ruled out."""
         counts = self._count_labels(X, labels, n_states)
-        self.update({"counts": counts + (counts.mean(axis=1, keepdims=True) + 0.1) / 20})
+        counts += (counts.mean(axis=1, keepdims=True) + 0.1) / 20
+        self.update({"counts": counts * (self._prior > 0)})
 
     def _count_labels(self, X: Ints, labels: Ints, n_states: int) -> Floats:
         codes, n = _codes(X), self.probs_.shape[1]
@@ -193,7 +196,7 @@ class Categorical(Emission):
             return float((self._prior * np.maximum(logs, -1e3)).sum())
         return float(self._prior * logs.sum())
 
-    def state_arrays(self, n_states: int) -> list[str]:
+    def _state_arrays(self, n_states: int) -> list[str]:
         """Name the attributes whose first axis runs over the states."""
         return ["probs_"]
 
@@ -206,18 +209,18 @@ class Categorical(Emission):
         """Give the number of states that the parameters have."""
         return len(self._fitted("probs_"))
 
-    def as_given(self) -> Self:
+    def _as_given(self) -> Self:
         """Give a copy whose arguments hold the present symbols and probabilities."""
         self.n_states()
-        twin = super().as_given()
+        twin = super()._as_given()
         twin.symbols = self.symbols if self._alphabet.is_range else self.symbols_.tolist()
         return twin
 
-    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
         """Label the probabilities by the symbols."""
         return {"probs": [states, self.symbols_]}
 
-    def free_values(self) -> dict[str, int]:
+    def _free_values(self) -> dict[str, int]:
         """Count the free probabilities."""
         return {"probs": int(np.count_nonzero(self.probs_)) - len(self.probs_)}
 

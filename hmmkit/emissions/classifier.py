@@ -9,9 +9,10 @@ from scipy.sparse import issparse
 from scipy.special import log_softmax
 from sklearn.base import clone
 
-from hmmkit.component import check_count
+from hmmkit.checks import check_count
+from hmmkit.component import Statistics
 from hmmkit.data.tables import as_columns, take
-from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.saved import exported_from
 

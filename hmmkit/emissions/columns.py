@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from hmmkit.component import Axes
+from hmmkit.component import Axes, Statistics
 from hmmkit.data.clustering import cluster
 from hmmkit.data.tables import encode_columns, positions, select
-from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
 
@@ -42,8 +42,8 @@ class Columns(Emission):
     def from_params(cls, emissions: Sequence[Part]) -> Self:
         """Build from a list of (name, Emission, columns) whose emissions have values."""
         columns = cls(emissions)
-        columns.emissions_ = {name: part.as_given() for name, part, _ in columns._checked()}
-        return columns.as_given()
+        columns.emissions_ = {name: part._as_given() for name, part, _ in columns._checked()}
+        return columns._as_given()
 
     def _checked(self) -> Sequence[Part]:
         parts = self.emissions
@@ -84,7 +84,7 @@ class Columns(Emission):
         for (name, part), span in zip(self._parts.items(), self._spans, strict=True):
             yield name, part, X[:, slice(*span)].copy()
 
-    def children(self) -> dict[str, Any]:
+    def _children(self) -> dict[str, Any]:
         """Give the parts."""
         return {name + "__": part for name, part in self._parts.items()}
 
@@ -106,15 +106,15 @@ class Columns(Emission):
         self._spans = list(zip([0, *ends], ends, strict=False))
         return np.hstack(blocks)
 
-    def is_given(self) -> bool:
+    def _is_given(self) -> bool:
         """Tell whether any part has starting values."""
-        return any(part.is_given() for _, part, _ in self.emissions)
+        return any(part._is_given() for _, part, _ in self.emissions)
 
-    def as_given(self) -> Self:
+    def _as_given(self) -> Self:
         """Give a copy whose parts' arguments hold their present parameters."""
-        twin = super().as_given()
+        twin = super()._as_given()
         twin.emissions = [
-            (name, self._parts[name].as_given(), at) for name, _, at in self.emissions
+            (name, self._parts[name]._as_given(), at) for name, _, at in self.emissions
         ]
         return twin
 
@@ -129,11 +129,11 @@ class Columns(Emission):
         """Start the parts without given values from one shared guess at the states."""
         parts = list(self._with_rows(X))
         for _, part, rows in parts:
-            part.begin(rows, n_states, rng)
-        scores = [part.log_likelihood(rows) for _, part, rows in parts if part.is_given()]
+            part._begin(rows, n_states, rng)
+        scores = [part.log_likelihood(rows) for _, part, rows in parts if part._is_given()]
         labels = np.sum(scores, 0).argmax(1) if scores else cluster(self.features(X), n_states, rng)
         for _, part, rows in parts:
-            if not part.is_given():
+            if not part._is_given():
                 part.fit_labels(rows, labels, n_states, rng)
 
     def features(self, X: Floats) -> Floats:
@@ -162,12 +162,12 @@ class Columns(Emission):
         """Add up the parts' log-priors."""
         return sum(part.log_prior() for part in self._parts.values())
 
-    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
         """Label each part's parameters by its own columns."""
         return {
             f"{name}__{parameter}": labels
             for name, part, at in self._with_columns(pd.DataFrame(columns=columns))
-            for parameter, labels in part.axes(states, columns[at]).items()
+            for parameter, labels in part._axes(states, columns[at]).items()
         }
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Any:

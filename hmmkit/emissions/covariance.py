@@ -59,7 +59,7 @@ def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Float
     if kind == "spherical":
         return np.asarray(np.maximum(scatter.mean(axis=(1, 2)), floor.min()))
     if kind == "tied":
-        scatter = np.average(scatter, axis=0, weights=counts)[None]
+        scatter = (scatter.T @ (counts / counts.sum())).T[None]
     if scatter.shape[2] == 1:
         floored = np.maximum(scatter, floor[:, None])
     else:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hmmkit.component import derived
+from hmmkit.component import Statistics
 from hmmkit.emissions import covariance
-from hmmkit.emissions.base import Statistics
 from hmmkit.emissions.family import EMPTY, Family
 from hmmkit.emissions.quadratic import condition, log_kernel, moments
 from hmmkit.engine.arrays import Floats, Ints, add
+from hmmkit.memo import derived
 
 _NO_DOFS: Floats = np.empty(0)
 
@@ -27,6 +27,9 @@ class Elliptical(Family):
     def _log_constant(self, n_seen: Any) -> Any:
         """Give the log-density at the mean, for an identity covariance."""
         return -0.5 * math.log(2 * math.pi) * n_seen
+
+    def _not_telling(self) -> tuple[str, ...]:
+        return ("covariances_init",) * (self.covariance_type == "tied")
 
     def _dofs(self) -> Floats:
         return _NO_DOFS
@@ -76,23 +79,25 @@ class Elliptical(Family):
         self._floor = np.minimum(vars(self).get("_floor", np.inf), variances.min(axis=0))
         return values
 
-    def state_arrays(self, n_states: int) -> list[str]:
+    def _state_arrays(self, n_states: int) -> list[str]:
         """Name the attributes whose first axis runs over the states."""
         shared = ("_floor", "covariances_" if self.covariance_type == "tied" else None)
-        return [name for name in super().state_arrays(n_states) if name not in shared]
+        return [name for name in super()._state_arrays(n_states) if name not in shared]
 
-    def free_values(self) -> dict[str, int]:
+    def _free_values(self) -> dict[str, int]:
         """Count the free values in each parameter."""
         free = covariance.count_free(self.covariance_type, *self.means_.shape)
-        return super().free_values() | {"covariances": free}
+        return super()._free_values() | {"covariances": free}
 
     def _log_kernel(self, X: Floats, constants: Any, dofs: Floats) -> tuple[Floats, bool]:
         """Add the log-determinants to `constants`, or leave out both if these are None."""
         (whiteners, log_scales), means = self._whiten(), np.asarray(self.means_, dtype=float)
-        if X.shape[1:] != means.shape[1:] or whiteners.shape[:2] != means.shape:
-            raise ValueError(
-                f"Rows of shape {X.shape[1:]} do not fit means of shape {means.shape}."
-            )
+        if (
+            X.shape[1:] != means.shape[1:]
+            or whiteners.shape[:2] != means.shape
+            or len(dofs) not in (0, len(means))
+        ):
+            raise ValueError(f"Rows of shape {X.shape[1:]} and the parameters do not fit together.")
         out, peaks = (
             np.empty((len(X), len(means))),
             0 * log_scales if constants is None else log_scales + constants,

@@ -3,22 +3,13 @@
 from abc import abstractmethod
 
 import numpy as np
-from scipy.special import gammaln
 
+from hmmkit.component import Statistics
 from hmmkit.data.tables import refuse
-from hmmkit.emissions.base import Statistics
 from hmmkit.emissions.family import EMPTY, Family
 from hmmkit.engine.arrays import Floats
 
 _NEVER = -1e290  # Stands in for the logarithm of zero, which a count of zero must cancel.
-_LOG_FACTORIALS = gammaln(np.arange(1, 4097))
-
-
-def log_factorial(counts: Floats) -> Floats:
-    """Give log(n!) for whole numbers, from a table if they are small."""
-    if counts.max(initial=0) < len(_LOG_FACTORIALS):
-        return np.asarray(_LOG_FACTORIALS.take(counts.astype(np.intp)))
-    return np.asarray(gammaln(counts + 1))
 
 
 def check_counts(X: Floats, family: object) -> None:

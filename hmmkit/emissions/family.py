@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from hmmkit.component import Statistics
 from hmmkit.data.clustering import cluster
 from hmmkit.data.tables import as_floats
-from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats
 
 # A state with less weight than this keeps its parameters.
@@ -79,7 +80,7 @@ class Family(Emission):
     def initialize(self, X: Floats, n_states: int, rng: np.random.Generator) -> None:
         """Start from the given values, or else from clusters of the rows."""
         self._set_defaults(X, n_states)
-        if not self.is_given():
+        if not self._is_given():
             self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)
         self._adopt()
 
@@ -90,12 +91,6 @@ class Family(Emission):
     def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
         """Give the distribution of each column."""
         return {label: self._marginal(column) for column, label in enumerate(X.columns)}
-
-
-def column_means(X: Floats) -> Floats:
-    """Average the observed values of each column, with 0 for a column that has none."""
-    means: Floats = np.nansum(X, axis=0) / np.maximum((~np.isnan(X)).sum(axis=0), 1)
-    return means
 
 
 def scoring_statistics(weights: Floats, slopes: Floats, value: Floats) -> Statistics:

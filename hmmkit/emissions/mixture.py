@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from hmmkit.component import TINY, Axes, check_count, check_probabilities
+from hmmkit.checks import check_count, check_probabilities
+from hmmkit.component import TINY, Axes, Statistics
 from hmmkit.data.clustering import cluster
-from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.emissions.base import Emission
 from hmmkit.emissions.blend import Mixed
 from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.saved import exported_from
@@ -50,9 +51,14 @@ class Mixture(Emission):
             raise ValueError(
                 f"The weights need {weights.size} components, not {emission.n_states()}."
             )
-        mixture = cls(emission.as_given(), weights.shape[1], weights_init=weights)
-        mixture.weights_, mixture.emission_ = weights.copy(), emission.as_given()
+        mixture = cls(emission._as_given(), weights.shape[1], weights_init=weights)
+        mixture.weights_, mixture.emission_ = weights.copy(), emission._as_given()
         return mixture
+
+    @property
+    def reads_names(self) -> bool:  # type: ignore[override]
+        """Whether the components pick columns by name."""
+        return self.emission.reads_names
 
     @property
     def _inner(self) -> Emission:
@@ -60,7 +66,7 @@ class Mixture(Emission):
             self.emission_: Emission = clone(self.emission)
         return self.emission_
 
-    def children(self) -> dict[str, Any]:
+    def _children(self) -> dict[str, Any]:
         """Give the components, whose parameters go by their own names."""
         return {"": self._inner}
 
@@ -80,22 +86,22 @@ class Mixture(Emission):
         """Give the components' features."""
         return self._inner.features(X)
 
-    def is_given(self) -> bool:
+    def _is_given(self) -> bool:
         """Tell whether the components have starting values."""
-        return self.emission.is_given()
+        return self.emission._is_given()
 
-    def as_given(self) -> Self:
+    def _as_given(self) -> Self:
         """Give a copy whose arguments hold the present weights and components."""
-        twin = super().as_given()
-        twin.emission = self._inner.as_given()
+        twin = super()._as_given()
+        twin.emission = self._inner._as_given()
         return twin
 
     def initialize(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
         """Start from the given values, or else from clusters within clusters."""
         shape = n_states, check_count("n_components", self.n_components)
-        self._inner.begin(X, shape[0] * shape[1], rng)
+        self._inner._begin(X, shape[0] * shape[1], rng)
         self.weights_ = np.full(shape, 1 / shape[1])
-        if not self.is_given():
+        if not self._is_given():
             self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)
         if self.weights_init is not None:
             self.weights_ = check_probabilities("weights", self.weights_init, 2)
@@ -149,7 +155,7 @@ class Mixture(Emission):
         """Give the number of states."""
         return len(self._fitted("weights_"))
 
-    def free_values(self) -> dict[str, int]:
+    def _free_values(self) -> dict[str, int]:
         """Count the free weights."""
         return {"weights": self.weights_.size - len(self.weights_)}
 
@@ -158,15 +164,15 @@ class Mixture(Emission):
         self.weights_ = self.weights_[order]
         self._inner.reorder(np.arange(self.weights_.size).reshape(len(order), -1)[order].ravel())
 
-    def hold(self, name: str, states: Array) -> None:
+    def _hold(self, name: str, states: Array) -> None:
         """Keep the weights, or a parameter of the components, in some states."""
-        super().hold(name, states if name == "weights" else states.repeat(self.n_components))
+        super()._hold(name, states if name == "weights" else states.repeat(self.n_components))
 
-    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
         """Label the components by their state and number."""
         numbers = range(self.n_components)
         parts = [f"{state}/{number}" for state in states for number in numbers]
-        return {"weights": [states, numbers]} | self._inner.axes(parts, columns)
+        return {"weights": [states, numbers]} | self._inner._axes(parts, columns)
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Any:
         """Draw a component for each step, and an observation from it."""

@@ -7,12 +7,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 
-from hmmkit.component import TINY, check_sums
+from hmmkit.checks import check_sums
+from hmmkit.component import TINY, Statistics
 from hmmkit.data.clustering import standardise
-from hmmkit.emissions.base import Statistics
-from hmmkit.emissions.exponential import Exponential, check_counts, log_factorial
+from hmmkit.emissions.exponential import Exponential, check_counts
 from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.saved import exported_from
+from hmmkit.special import log_factorial
 
 
 @exported_from("hmmkit.emissions")
@@ -102,7 +103,7 @@ class Multinomial(Exponential):
         """Give the square roots of the shares, which do not depend on the total."""
         return standardise(np.sqrt(X / np.maximum(np.nansum(X, axis=1, keepdims=True), 1)))
 
-    def free_values(self) -> dict[str, int]:
+    def _free_values(self) -> dict[str, int]:
         """Count the free probabilities."""
         return {"probs": self.probs_.size - len(self.probs_)}
 

@@ -6,22 +6,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
-from scipy.special import digamma, gammaln
+from scipy.special import digamma
 
-from hmmkit.component import TINY
+from hmmkit.component import TINY, Statistics
 from hmmkit.data.clustering import standardise
-from hmmkit.emissions.base import Statistics
+from hmmkit.data.tables import column_means
 from hmmkit.emissions.exponential import check_counts
-from hmmkit.emissions.family import EMPTY, Family, column_means, scoring_statistics, scoring_step
+from hmmkit.emissions.family import EMPTY, Family, scoring_statistics, scoring_step
 from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.saved import exported_from
-
-
-def log_pmf(x: Floats, mean: Any, shape: Any) -> Floats:
-    """Give the log-probability of counts, for a variance of ``mean + mean**2 / shape``."""
-    ways = gammaln(x + shape) - gammaln(shape) - gammaln(x + 1)
-    result: Floats = ways - shape * np.log1p(mean / shape) - x * np.log1p(shape / mean)
-    return result
+from hmmkit.special import log_negative_binomial
 
 
 @exported_from("hmmkit.emissions")
@@ -74,7 +68,9 @@ class NegativeBinomial(Family):
         """Give each row's log-probability in each state, over the values that it has."""
         out = np.zeros((len(X), len(self.means_)))
         for values, places, mean, shape in self._by_value(X):
-            out += np.vstack((log_pmf(values, mean, shape), 0 * mean)).take(places, axis=0)
+            out += np.vstack((log_negative_binomial(values, mean, shape), 0 * mean)).take(
+                places, axis=0
+            )
         return out
 
     def statistics(self, X: Floats, weights: Floats) -> Statistics:

@@ -8,9 +8,10 @@ from scipy import stats
 
 from hmmkit.component import TINY
 from hmmkit.data.clustering import standardise
-from hmmkit.emissions.exponential import Exponential, check_counts, log_factorial
+from hmmkit.emissions.exponential import Exponential, check_counts
 from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.saved import exported_from
+from hmmkit.special import log_factorial
 
 
 @exported_from("hmmkit.emissions")

@@ -131,7 +131,9 @@ def condition(X: Floats, means: Floats, covariances: Floats) -> Iterator[Conditi
             log_determinants = seen @ np.log(variances).T
             leftover = ~seen[:, None, :, None] * covariances
         else:
-            patterns, which = np.unique(seen, axis=0, return_inverse=True)
+            keys = np.packbits(seen, axis=1)
+            _, firsts, which = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], True, True)
+            patterns = seen[firsts]
             both = patterns[:, None, :, None] & patterns[:, None, None, :]
             # A 1 on the diagonal takes a gap out of the inverse and the determinant.
             reduced = np.where(both, covariances, np.eye(X.shape[1]))

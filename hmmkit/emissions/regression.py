@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 
-from hmmkit.component import Axes
+from hmmkit.component import Axes, Statistics
 from hmmkit.data.clustering import cluster, standardise
-from hmmkit.data.tables import as_floats, encode_columns, positions, width
+from hmmkit.data.tables import as_floats, column_means, encode_columns, positions, width
 from hmmkit.emissions import covariance
-from hmmkit.emissions.base import Emission, Statistics
-from hmmkit.emissions.family import EMPTY, column_means
+from hmmkit.emissions.base import Emission
+from hmmkit.emissions.family import EMPTY
 from hmmkit.emissions.gaussian import Gaussian
 from hmmkit.emissions.quadratic import condition, moments
 from hmmkit.engine.arrays import Floats, Ints
@@ -46,7 +46,7 @@ class Regression(Emission):
     """
 
     reads_names = True
-    _constant = ("_origin", "_floor")
+    _constant = ("_origins", "_floor")
     _rows = 10_000
 
     def __init__(
@@ -78,7 +78,7 @@ class Regression(Emission):
         }
         emission = cls(**settings, **given)
         emission._adopt()
-        emission._origin = np.zeros((len(emission.coefs_), sum(emission.coefs_.shape[1:])))
+        emission._origins = np.zeros((len(emission.coefs_), sum(emission.coefs_.shape[1:])))
         emission._floor = 1e-6 * covariance.variances(emission._stacked()).min(axis=0)
         return emission
 
@@ -97,6 +97,9 @@ class Regression(Emission):
             raise ValueError("coefs must be finite, of shape (n_states, n_outputs, n_inputs).")
         self.intercepts_, self.covariances_ = noise.means_, noise.covariances_
         self.coefs_ = slopes.reshape(*noise.means_.shape, -1)
+
+    def _not_telling(self) -> tuple[str, ...]:
+        return ("covariances_init",) * (self.covariance_type == "tied")
 
     def _columns(self, X: Any) -> tuple[list[int], list[int]]:
         outputs = positions(X, self.outputs)
@@ -138,14 +141,13 @@ class Regression(Emission):
         noise.initialize(self._residuals(X, m)[0], 1, rng)
         shape = covariance.public_shape(self.covariance_type, n_states, m)
         self.covariances_, self._floor = np.full(shape, noise.covariances_), noise._floor
-        self._origin = np.tile(column_means(X), (n_states, 1))
-        self.intercepts_ = self._origin[:, :m].copy()
+        self._origins = np.tile(column_means(X), (n_states, 1))
+        self.intercepts_ = self._origins[:, :m].copy()
         self.coefs_ = np.zeros((n_states, m, X.shape[1] - m))
         self.update(self.statistics(X, np.ones((len(X), n_states))))
-        if self.is_given():
-            self._adopt()
-        else:
+        if not self._is_given():
             self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)
+        self._adopt()
 
     def _residuals(self, X: Floats, m: int) -> tuple[Floats, Floats]:
         """Give the residuals of one regression for all rows, and its scaled inputs."""
@@ -176,16 +178,16 @@ class Regression(Emission):
     def statistics(self, X: Floats, weights: Floats) -> Statistics:
         """Give the weighted moments of the outputs and inputs together."""
         (whole, partial), m = self._partial_rows(X), self.coefs_.shape[1]
-        if weights.shape != (len(X), len(self.coefs_)) or X.shape[1] != self._origin.shape[1]:
+        if weights.shape != (len(X), len(self.coefs_)) or X.shape[1] != self._origins.shape[1]:
             raise ValueError("X and weights do not fit the numbers of features and states.")
         rows, shares = X.compress(whole, axis=0), weights.compress(whole, axis=0)
-        counts, sums, squares = moments(rows, shares, self._origin, True)
+        counts, sums, squares = moments(rows, shares, self._origins, True)
         for k, means in enumerate(self._means(X[partial])) if len(partial) else ():
             residuals = X[partial, :m] - means.T
             for part in condition(residuals, np.zeros((1, m)), self._stacked()[k, None]):
                 rows, shares = X[partial[part.rows]], weights[partial[part.rows], k]
                 rows[:, :m] = means.T[part.rows] + part.filled[:, 0]
-                rows -= self._origin[k]
+                rows -= self._origins[k]
                 leftover = np.tensordot(shares, part.leftover[:, 0], 1)
                 counts[k] += shares.sum()
                 sums[k] += shares @ rows
@@ -199,9 +201,9 @@ class Regression(Emission):
         filled = (counts > EMPTY)[:, None]
         shift = stats["sums"] / counts[:, None]
         spread = stats["squares"] / counts[:, None, None] - shift[:, :, None] * shift[:, None]
-        y, x = np.hsplit(self._origin + shift, [m])
+        y, x = np.hsplit(self._origins + shift, [m])
         xx, yx = spread[:, m:, m:], spread[:, :m, m:]
-        if self.held_share("intercepts"):  # Then the lines turn about the intercepts.
+        if self._held_share("intercepts"):  # Then the lines turn about the intercepts.
             xx = xx + x[:, :, None] * x[:, None]
             yx = yx + (y - self.intercepts_)[:, :, None] * x[:, None]
         # Scaling lets one small ridge cope with constant and repeated inputs in any unit.
@@ -224,19 +226,19 @@ class Regression(Emission):
         """Give the number of states."""
         return len(self._fitted("coefs_"))
 
-    def state_arrays(self, n_states: int) -> list[str]:
+    def _state_arrays(self, n_states: int) -> list[str]:
         """Name the attributes whose first axis runs over the states."""
         return ["intercepts_", "coefs_"] + ["covariances_"] * (self.covariance_type != "tied")
 
-    def free_values(self) -> dict[str, int]:
+    def _free_values(self) -> dict[str, int]:
         """Count the free values in each parameter."""
         free = covariance.count_free(self.covariance_type, *self.intercepts_.shape)
-        return super().free_values() | {"covariances": free}
+        return super()._free_values() | {"covariances": free}
 
-    def axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
+    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
         """Label the parameters by the outputs and inputs."""
         outputs, inputs = (columns[at] for at in self._columns(pd.DataFrame(columns=columns)))
-        return super().axes(states, outputs) | {"coefs": [states, outputs, inputs]}
+        return super()._axes(states, outputs) | {"coefs": [states, outputs, inputs]}
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Any:
         """Refuse, since the inputs are not modelled."""

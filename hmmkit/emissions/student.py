@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 from scipy.special import digamma, gammaln
 
-from hmmkit.emissions.base import Statistics
+from hmmkit.component import Statistics
 from hmmkit.emissions.elliptical import Elliptical
 from hmmkit.emissions.family import scoring_statistics, scoring_step
 from hmmkit.engine.arrays import Floats, Ints
@@ -64,9 +64,8 @@ class StudentT(Elliptical):
         model = cls(covariance_type, means_init=means, covariances_init=covariances, dofs_init=dofs)
         return model._adopt()
 
-    def is_given(self) -> bool:
-        """Tell whether starting values are given; the tails alone do not place the states."""
-        return self.means_init is not None or self.covariances_init is not None
+    def _not_telling(self) -> tuple[str, ...]:
+        return *super()._not_telling(), "dofs_init"
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         super()._set_defaults(X, n_states)

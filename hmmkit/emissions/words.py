@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hmmkit.alphabet import Alphabet, in_order
-from hmmkit.component import TINY
-from hmmkit.emissions.base import Emission, Statistics
+from hmmkit.component import TINY, Statistics
+from hmmkit.emissions.base import Emission
 from hmmkit.emissions.categorical import Categorical, one_column
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
@@ -46,8 +46,8 @@ class Words(Categorical):
     Attributes
     ----------
     symbols_ : ndarray of shape (n_words,)
-    probs_ : ndarray of shape (n_states, n_words + n_kinds)
-        The probabilities of the words, and then of the kinds of unknown word.
+    probs_ : ndarray of shape (n_states, n_words + n_guesses)
+        The probabilities of the words, and then of the kinds of unknown word and of other cases.
     """
 
     symbols, probs_init, pseudocount = None, None, 0.0
@@ -131,6 +131,6 @@ class Words(Categorical):
             guesses[level] = pooled / pooled.sum(axis=1, keepdims=True)
         return guesses, sizes
 
-    def as_given(self) -> Any:
+    def _as_given(self) -> Any:
         """Give a copy whose clones keep its values, since no argument can hold the guesses."""
-        return Emission.as_given(self)
+        return Emission._as_given(self)

@@ -95,6 +95,8 @@ def n_best(startprob: ArrayLike, transitions: Any, loglik: Scores, n: int) -> tu
     """
     trellis = Trellis(startprob, transitions, loglik, None)
     chain, n_steps = trellis.transitions, trellis.n_steps
+    if n < 1:
+        raise ValueError(f"n must be at least 1, not {n}.")
     score, path = viterbi(startprob, chain, loglik)  # Also refuses an impossible sequence.
     n = min(n, chain.n_states ** min(n_steps, 64))
     if n == 1:

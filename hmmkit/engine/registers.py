@@ -1,4 +1,4 @@
-"""Kernels for up to 32 states, which keep a step's whole state vector in registers."""
+"""Kernels for up to 64 states, which keep a step's whole state vector in registers."""
 
 import numpy as np
 
@@ -7,6 +7,8 @@ from hmmkit.engine.arrays import Array, Floats, Ints, aligned
 from hmmkit.engine.block import LARGEST, SMALLEST, Block, Mode, Sweep
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.simd import Lanes
+
+MOST_STATES = 64
 
 
 def run(block: Block, mode: Mode) -> Sweep | None:

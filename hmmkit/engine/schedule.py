@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hmmkit.engine.arrays import Ints
-from hmmkit.engine.transitions import REGISTER_STATES, Transitions
+from hmmkit.engine.transitions import FEW_STATES, Transitions
 
 MARGIN = 384  # Steps in which a piece's chain may forget what lies beyond them.
 # Steps × states: too few to share among threads, enough to hide Python's share, and the most.
@@ -33,7 +33,7 @@ def pieces(offsets: Ints, transitions: Transitions) -> list[Piece]:
         return [Piece(slice(0, len(offsets) - 1), 0, n_steps)] if n_steps else []
     most = max(_MOST_VALUES // (n * n if transitions.varying else n), 16)
     wanted = max(_CACHED_VALUES // n, 1)
-    if n > REGISTER_STATES and not transitions.sparse:
+    if n > FEW_STATES and not transitions.sparse:
         wanted = max(wanted, _BATCH_STEPS)
     # An even number of equal pieces keeps threads from waiting for the last.
     count = 2 * math.ceil(n_steps / wanted / 2) if n_steps * n > _FEWEST_VALUES else 1

@@ -8,6 +8,7 @@ every piece exact. A sequence on which they disagree is redone in order, from ch
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from hmmkit.engine.arrays import Array, Floats, Ints, add
 from hmmkit.engine.block import Block, Mode, Sweep
 from hmmkit.engine.schedule import MARGIN, Piece, pieces
 from hmmkit.engine.threads import for_each
-from hmmkit.engine.transitions import REGISTER_STATES
+from hmmkit.engine.transitions import FEW_STATES
 from hmmkit.engine.trellis import Trellis
 
 _AGREEMENT = 1e-11
@@ -59,7 +60,12 @@ def run_kernels(block: Block, mode: Mode, in_logs: bool = False) -> Sweep:
     """Choose the kernels for a block; the log-space ones take whatever the others decline."""
     transitions, sweep = block.transitions, None
     if not (in_logs or transitions.sparse):
-        if transitions.n_states <= REGISTER_STATES:
+        # Above 32 states, BLAS wins the backward pass once it has several sequences to step.
+        n, several = (
+            transitions.n_states,
+            len(block.first) > 3 and mode in (Mode.SMOOTH, Mode.COUNT),
+        )
+        if n <= (FEW_STATES if several or transitions.varying else registers.MOST_STATES):
             sweep = registers.run(block, mode)
         elif mode is not Mode.VITERBI:
             sweep = batched.run(block, mode)
@@ -84,7 +90,7 @@ class Solver:
 
     def _all(self, plan: list[Piece], n_jobs: int | None) -> _Outcome:
         totals, collected = np.zeros(len(self.trellis.offsets) - 1), None
-        disputed: dict[int, list[Piece]] = {}
+        disputed: set[int] = set()
         so_far = _Outcome()
 
         def attempt(piece: Piece) -> _Outcome | None:
@@ -102,7 +108,7 @@ class Solver:
                 or piece.sequences.start in disputed
                 or (piece.cut_before and not so_far.leads_into(outcome))
             ):
-                disputed[piece.sequences.start] = []
+                disputed.add(piece.sequences.start)
                 return
             so_far = so_far.joined(outcome) if piece.cut_before else outcome
             if not piece.cut_after:
@@ -114,9 +120,8 @@ class Solver:
             collected = add(collected, outcome.collected)
 
         for_each(attempt, plan, accept, n_jobs)
-        for piece in plan:
-            disputed.get(piece.sequences.start, []).append(piece)
-        for_each(self._in_order, list(disputed.values()), record, n_jobs)
+        runs = groupby(plan, lambda piece: piece.sequences.start)
+        for_each(self._in_order, [[*run] for key, run in runs if key in disputed], record, n_jobs)
         return _Outcome(totals, collected)
 
     def _whole(self, piece: Piece) -> _Outcome:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmkit.engine.arrays import Arcs, Floats, Ints, Lazy, aligned, log
 
-REGISTER_STATES = 32
+FEW_STATES = 32
 BUNDLE = 8
 
 Value = TypeVar("Value")
@@ -31,7 +31,7 @@ class _Once(Generic[Value]):
 def _layout(n_states: int, width: int, transposed: bool) -> Ints:
     """Give each padded cell's arc. Spare lanes copy real ones, so checks need not mask them."""
     states = np.minimum(np.arange(width), n_states - 1)
-    arcs = states[:, None] * n_states + states
+    arcs: Ints = states[:, None] * n_states + states
     return arcs.T.copy() if transposed else arcs
 
 
@@ -53,7 +53,7 @@ class Transitions:
     """Transitions made ready for the engine.
 
     The engine's functions wrap a plain matrix themselves. Build this to pass logarithms, or to
-    prepare once for many calls.
+    prepare once for many calls. Its methods are internal to hmmkit.
 
     Parameters
     ----------
@@ -91,7 +91,7 @@ class Transitions:
         self.varying = len(shape) == 3
         self.sparse = (
             not self.varying
-            and self.n_states > REGISTER_STATES
+            and self.n_states > FEW_STATES
             and len(self._present[0]) * 16 <= self.n_states**2
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 from hmmkit.engine.arrays import Floats, Ints, Lazy, log
 from hmmkit.engine.transitions import prepare
 
-_ONES: Floats = np.empty(0)
+_UNWEIGHTED: Floats = np.empty(0)
 
 
 class ImpossibleSequenceError(ValueError):
@@ -63,7 +63,7 @@ class Trellis:
         if self.log_start.ndim == 2 and self.filled is not None:
             self.log_start = self.log_start[self.filled]
 
-        self.weights = _ONES
+        self.weights = _UNWEIGHTED
         if weights is not None:
             self.weights = np.array(weights, dtype=float)
             if self.weights.shape != (self.n_sequences,) or not (self.weights > 0).all():

@@ -5,21 +5,24 @@ from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from hmmkit.alphabet import Alphabet
 from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
-from hmmkit.component import check_count
+from hmmkit.checks import check_count
+from hmmkit.component import Statistics
 from hmmkit.data.sequences import Sequences
 from hmmkit.emissions.base import Emission
 from hmmkit.estimators.queries import Queries
 from hmmkit.fitted import generator
-from hmmkit.learning.cluster import ClusterData, is_bag
+from hmmkit.learning.bags import BagData, is_bag
 from hmmkit.learning.data import Data, LocalData
 from hmmkit.learning.em import Climb
-from hmmkit.learning.online import learn_online
+from hmmkit.learning.online import learn_online, remembered
 from hmmkit.learning.ordering import in_standard_order
 from hmmkit.learning.progress import Progress
 from hmmkit.learning.search import Search
@@ -35,8 +38,8 @@ class HMM(Queries):
     """A hidden Markov model, learned without labels.
 
     Unless starting values or constraints tell them apart, the states are ordered by the first
-    column of `X`: by their means, or by their standard deviations if those differ more. Symbols
-    count by their rank.
+    modelled column in which they differ: by their means, or by their standard deviations if those
+    differ more. Symbols count by their rank.
 
     Parameters
     ----------
@@ -138,13 +141,22 @@ class HMM(Queries):
             raise ValueError("transmat must have the shape (n_states, n_states).")
         if isinstance(startprob, str) and startprob != "stationary":
             raise ValueError(f'startprob must be an array or "stationary", not {startprob!r}.')
-        start = {"start" if isinstance(startprob, str) else "startprob_init": startprob}
+        # Plain arrays and lists are what `load` admits.
+        transmat = sparse.csr_array(transmat) if sparse.issparse(transmat) else np.array(transmat)
+        states = states.tolist() if isinstance(states, pd.Index | pd.Series) else states
+        start: dict[str, Any] = (
+            {"start": startprob}
+            if isinstance(startprob, str)
+            else {"startprob_init": np.array(startprob)}
+        )
         settings: dict[str, Any] = {"n_init": 1, "transmat_init": transmat, "states": states}
-        hmm = cls(emission.as_given(), np.shape(transmat)[0], **start, **settings)
-        if (n := emission.n_states()) not in (None, hmm.n_states):
+        n = emission.n_states()
+        hmm = cls(emission._as_given(), np.shape(transmat)[0], **start, **settings)
+        if n not in (None, hmm.n_states):
             raise ValueError(f"The emission has {n} states, but transmat has {hmm.n_states}.")
         names = hmm._state_names()
-        hmm._keep(Model(hmm._plain_chain(names), deepcopy(emission)), names, None)
+        hmm._keep(Model(hmm._plain_chain(names), deepcopy(hmm.emission)), names, None)
+        hmm._online = None
         return hmm
 
     def _state_names(self) -> Alphabet:
@@ -184,17 +196,11 @@ class HMM(Queries):
         if model.emission.needs_labels:
             raise ValueError(f"{type(self.emission).__name__} learns from labels. Use HMMTagger.")
         if warm := self.warm_start and self.__sklearn_is_fitted__():
-            wanted, model = model, self._model.copy()
-            alike = model.emission.same_form(wanted.emission) and model.chain.same_form(
-                wanted.chain
-            )
-            tied = self.start == "stationary"
-            if not alike or model.n_states != len(names) or model.chain.tied_ != tied:
-                raise ValueError("A warm start cannot change the states, start, emission or chain.")
+            model = self._resumed(model, names)
         data: Data
         if is_bag(X):
-            data = ClusterData(model, X, sequence_weight, self.n_jobs)
-            sequences = data.first
+            data = BagData(model, X, sequence_weight, self.n_jobs)
+            sequences = self._read(data.first.rows) if warm else data.first
         else:
             sequences = self._read(X) if warm else Sequences(X)
             sequences.check_length(y)
@@ -202,27 +208,28 @@ class HMM(Queries):
 
         with Progress() as progress:
             expect = progress.watch(data.expect, "Fitting")
-            if warm:
-                model.chain.release()
-                model.emission.release()
-                self._hold(model, list(names.numbers))
-                climbs = [Climb(model, expect)]
-            else:
-                climbs = [
-                    Climb(start, expect, past)
-                    for start, past in self._starts(model, names, data, progress)
-                ]
+            starts = [(model, [])] if warm else self._starts(model, names, data, progress)
+            climbs = [Climb(start, expect, history) for start, history in starts]
             for climb in climbs if len(climbs) > 1 else ():
                 climb.run(min(self.max_iter, _FINAL_RACE), self.tol * data.n_steps)
             best = max(climbs, key=lambda climb: climb.objective)
             self._climb(best, data.n_steps)
         model = best.finish()
         if self.start == "auto":
-            n_sequences = best.stats["chain"]["first"].sum()
-            model.chain.widen_start(n_sequences, model.occupancy(best.stats))
+            model.widen_start(best.stats)
         self._keep(model, names, sequences)
+        self._online: Statistics | None = {"stats": best.stats, "n_steps": data.n_steps}
         self._report(best)
         return self
+
+    def _resumed(self, wanted: Model, names: Alphabet) -> Model:
+        """Copy the fitted model to go on from it, unless the settings now ask for another."""
+        model, tied = self._model.copy(), self.start == "stationary"
+        alike = model.emission._same_form(wanted.emission) and model.chain._same_form(wanted.chain)
+        if not alike or model.n_states != len(names) or model.chain.tied_ != tied:
+            raise ValueError("A warm start cannot change the states, start, emission or chain.")
+        model.hold(self.fixed, list(names.numbers))
+        return model
 
     def _starts(
         self, model: Model, names: Alphabet, data: Data, progress: Progress
@@ -232,46 +239,40 @@ class HMM(Queries):
         n_init = None if self.n_init == "auto" else check_count("n_init", self.n_init)
         markov, emission = self._plain_chain(names), model.emission
         plain, symmetric = Model(markov, emission), markov.is_symmetric()
-        given = emission.is_given()
+        given = emission._is_given()
         if (given and n_init is None) or n == 1:
             n_init = 1
-        sample = data.sample(max(emission.rows_to_begin(), 30 * n))
-        emission.begin(sample.rows(), n, rng)
+        sample = data.sample(max(emission._rows_to_begin(), 30 * n))
+        emission._begin(sample.rows(), n, rng)
         if n_init != 1 or not given or sample.covariates is not None:
             anywhere = markov.first_ is None and markov.last_ is None
             sample = data.sample(max(_SAMPLE_STEPS, 1000 * n), cut=anywhere)
-        self._check_fixed_are_given(plain)
-        self._hold(plain, states, strict=False)
+        plain.hold(self.fixed, states, starting=True)
+        if markov._held_share("transmat") and self.transmat_init is None:
+            raise ValueError("To fix transmat, give its values with from_params or transmat_init.")
 
         found: list[tuple[Model, list[float]]] = [(plain, [])]
         if n_init != 1:
             keep_moves = self.transmat_init is not None
             search = Search(plain, n_init, keep_moves, self.max_iter, rng, progress, self.n_jobs)
             found = [(climb.model, climb.history) for climb in search.finalists(data, sample)]
-        told_apart = given or self.startprob_init is not None or self.transmat_init is not None
+        told_apart = (
+            given or self.fixed or self.startprob_init is not None or self.transmat_init is not None
+        )
         for start, history in found:
             if symmetric and not told_apart:
                 start = in_standard_order(start, sample, rng)
             chain = deepcopy(model.chain)
             chain.initialize(start.chain, sample.covariate_rows())
-            self._hold(start := Model(chain, start.emission), states)
+            start = Model(chain, start.emission)
+            start.hold(self.fixed, states)
             yield start, history
 
-    def _check_fixed_are_given(self, model: Model) -> None:
-        given = {"transmat": self.transmat_init is not None, "emission": model.emission.is_given()}
-        for name in model.emission.parameters():
-            given[name] = (
-                given["emission"] and getattr(model.emission, name + "_init", True) is not None
-            )
-        for name in [self.fixed] if isinstance(self.fixed, str) else self.fixed or ():
-            if not given.get(name, True):
-                raise ValueError(f"To fix {name}, give its values with from_params or an *_init.")
-
     def partial_fit(self, X: Any, y: Any = None, *, sequence_weight: Any = None) -> Self:
-        """Learn from one more batch of sequences, by online EM.
+        """Learn from one more batch of sequences, by online EM, in constant memory.
 
-        The first batch is fitted in full, unless the model has parameters already, so it should
-        show every state. Each later one takes a few passes, and memory stays constant.
+        It goes on from any earlier fit or given values. Without those, the first batch is fitted
+        in full, so it should show every state.
 
         Parameters
         ----------
@@ -284,11 +285,11 @@ class HMM(Queries):
         HMM
         """
         if not self.__sklearn_is_fitted__():
-            self.fit(X, y, sequence_weight=sequence_weight)
+            return self.fit(X, y, sequence_weight=sequence_weight)
         sequences, model = self._read(X, y), self._model.copy()
         data = LocalData(model, sequences, sequence_weight, self.n_jobs).settle()
-        self._hold(model, list(self._states.numbers))
-        online = learn_online(model, data, vars(self).get("_online"), self.start == "auto")
+        model.hold(self.fixed, list(self._states.numbers))
+        online = learn_online(model, data, self._online, self.start == "auto")
         self._keep(model, self._states, sequences)
         self._online = online
         return self
@@ -319,6 +320,7 @@ class HMM(Queries):
         _, order = linear_sum_assignment(theirs.T @ self._model.posteriors(batch), maximize=True)
         if (model := self._model.reordered(order, batch)) is None:
             raise TypeError(f"{type(self.emission_).__name__} must define reorder(order) for this.")
+        model.hold(self.fixed, self.states_[order].tolist())
         self.chain_, self.emission_, self._states = model.chain, model.emission, other._states
-        self.__dict__.pop("_online", None)
+        self._online = self._online and remembered(model, batch, self._online["n_steps"])
         return self

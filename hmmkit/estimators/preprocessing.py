@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from hmmkit.component import check_count
-from hmmkit.data.sequences import Sequences, object_array
+from hmmkit.checks import check_count
+from hmmkit.data.sequences import Sequences, ages, object_array
 from hmmkit.data.tables import as_columns, as_floats, encode_columns, positions, take, width
 from hmmkit.engine.arrays import Array
 from hmmkit.saved import Saved, exported_from
@@ -129,10 +129,10 @@ class Lags(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         table, offsets = sequences.table(), sequences.offsets
         chosen = positions(table, slice(None) if self.columns is None else self.columns)
         values = encode_columns(as_floats, table, chosen)
-        ages = np.arange(sequences.n_steps) - offsets[:-1].repeat(np.diff(offsets))
+        age = ages(offsets)
         lags = range(1, n_lags + 1)
         lagged = np.hstack(
-            [np.where(ages[:, None] >= k, np.roll(values, k, 0), np.nan) for k in lags]
+            [np.where(age[:, None] >= k, np.roll(values, k, 0), np.nan) for k in lags]
         )
         if isinstance(table, pd.DataFrame):
             names = [f"{table.columns[column]}_lag{lag}" for lag in lags for column in chosen]

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from hmmkit import engine
-from hmmkit.analysis.forecast import Forecast, forecast, residuals
+from hmmkit.analysis.forecast import Forecast, forecast
+from hmmkit.analysis.residuals import residuals
 from hmmkit.analysis.stream import Stream
 from hmmkit.analysis.summary import Summary, summarise
-from hmmkit.component import check_count
+from hmmkit.checks import check_count
 from hmmkit.data.batch import chunks
 from hmmkit.engine.arrays import Array, Ints
 from hmmkit.fitted import Fitted, generator
-from hmmkit.learning.cluster import add_up, is_bag, on_bags
+from hmmkit.learning.bags import add_up, is_bag, on_bags
 from hmmkit.model import Inputs
 
 

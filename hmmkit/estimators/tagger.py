@@ -39,7 +39,8 @@ class HMMTagger(Queries):
     tol : float, default=1e-8
         As in `HMM`. EM serves unknown labels, and emissions without a closed-form fit.
     fixed : list of str, or dict, optional
-        Parameters that keep the values estimated from the labelled steps alone, named as in `HMM`.
+        Parameters that keep their starting values, which are rough estimates from the labelled
+        steps. They are named as in `HMM`.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, optional
         Threads. By default, large inputs use as many as joblib and threadpoolctl allow.
@@ -107,8 +108,8 @@ class HMMTagger(Queries):
         batch = data.settle().batch
         assert batch.labels is not None
 
-        sample = data.sample(model.emission.rows_to_begin())
-        model.emission.begin(sample.rows(), n, rng)
+        sample = data.sample(model.emission._rows_to_begin())
+        model.emission._begin(sample.rows(), n, rng)
         model.emission.fit_labels(batch.rows(), batch.labels, n, rng)
         plain = model.chain.simplified()
         assert isinstance(plain, Markov)
@@ -120,7 +121,7 @@ class HMMTagger(Queries):
         covariates = data.sample(10_000).covariate_rows()
         model = Model(deepcopy(model.chain), model.emission)
         model.chain.initialize(plain, covariates)
-        self._hold(model, list(names.numbers))
+        model.hold(self.fixed, list(names.numbers))
 
         countable = len(known) == batch.n_steps and covariates is None
         with Progress() as progress:
@@ -133,7 +134,7 @@ class HMMTagger(Queries):
                 ) from error
             self._climb(climb, batch.n_steps)
         model = climb.finish()
-        model.chain.widen_start(climb.stats["chain"]["first"].sum(), model.occupancy(climb.stats))
+        model.widen_start(climb.stats)
         self._keep(model, names, sequences)
         self._report(climb)
         return self

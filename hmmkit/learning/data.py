@@ -4,9 +4,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from hmmkit.component import Statistics
 from hmmkit.data.batch import Batch, chunks
 from hmmkit.data.sequences import Sequences
-from hmmkit.emissions.base import Statistics
 from hmmkit.engine.arrays import Floats
 from hmmkit.model import Model
 

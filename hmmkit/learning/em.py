@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmkit.emissions.base import Statistics, copied
+from hmmkit.component import Statistics
+from hmmkit.emissions.base import copied
 from hmmkit.engine.arrays import Floats
 from hmmkit.model import Model
 
@@ -134,5 +135,5 @@ def _ratio(move: Floats, bend: Floats) -> float:
 
 
 def _arrays(model: Model) -> list[Floats]:
-    parts = model.chain.float_arrays() + model.emission.float_arrays()
+    parts = model.chain._float_arrays() + model.emission._float_arrays()
     return [getattr(owner, name) for owner, name in parts]

@@ -9,6 +9,7 @@ import numpy as np
 from hmmkit.chains.markov import Markov
 from hmmkit.data.batch import Batch
 from hmmkit.data.clustering import cluster, standardise
+from hmmkit.data.sequences import ages
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.learning.labelled import count_moves
 from hmmkit.model import Model
@@ -61,7 +62,7 @@ class Guesses:
     def _progress(self) -> Floats:
         """How far through its sequence each step is, from 0 to 1."""
         offsets, lengths = self.sample.offsets, np.diff(self.sample.offsets)
-        return (np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)) / lengths.repeat(lengths)
+        return ages(offsets) / lengths.repeat(lengths)
 
     def _averaged(self, window: int) -> Floats:
         """Average the points and their sizes over windows, which shows states that persist."""

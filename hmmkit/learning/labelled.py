@@ -5,8 +5,8 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
+from hmmkit.component import Statistics
 from hmmkit.data.batch import Batch, chunks
-from hmmkit.emissions.base import Statistics
 from hmmkit.engine.arrays import Ints, add
 from hmmkit.model import Model
 
@@ -59,7 +59,9 @@ class Labelled:
         first = self.counts["first"]
         taken = transitions.values[self.moves.coords] if self.moves.nnz else np.empty(0)
         chances = np.concatenate((startprob[first > 0], taken))
-        if not chances.all() or stats["log_likelihood"] == -np.inf:
+        last, ends = model.chain.last_, np.unique(self.batch.offsets)[1:] - 1
+        ends_well = last is None or last[self.labels[ends]].all()
+        if not (chances.all() and ends_well) or stats["log_likelihood"] == -np.inf:
             model.expect(self.batch, None)  # Raises the error that says where.
         stats["log_likelihood"] += np.append(first[first > 0], self.moves.data) @ np.log(chances)
         return stats | {"chain": self.counts}

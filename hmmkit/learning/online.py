@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hmmkit.emissions.base import Statistics, copied
+from hmmkit.component import Statistics
+from hmmkit.data.batch import Batch
+from hmmkit.emissions.base import copied
 from hmmkit.learning.data import Data
 from hmmkit.model import Model
 
@@ -28,8 +30,14 @@ def learn_online(model: Model, data: Data, past: Statistics | None, widen: bool)
             stats = _blend(past["stats"], fading, stats, growing)
         model.update(copied(stats))
     if widen:
-        model.chain.widen_start(stats["chain"]["first"].sum(), model.occupancy(stats))
+        model.widen_start(stats)
     return {"stats": stats, "n_steps": n_steps}
+
+
+def remembered(model: Model, batch: Batch, n_steps: int) -> Statistics:
+    """Give a memory as if `model` had seen `n_steps` of data like the batch's."""
+    stats = model.expect(batch, None)
+    return {"stats": _blend(stats, n_steps / batch.n_steps, stats, 0), "n_steps": n_steps}
 
 
 def _blend(old: Any, old_weight: float, new: Any, new_weight: float) -> Any:

@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any, Self
 
-from hmmkit.emissions.base import Statistics
+from hmmkit.component import Statistics
 from hmmkit.learning.em import Expect
 from hmmkit.model import Model
 

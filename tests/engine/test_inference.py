@@ -88,7 +88,7 @@ def chain(kind, n, n_steps, rng):
     return random_rows(rng, (n, n), zeros=0.5 if kind == "holes" else 0)
 
 
-@pytest.mark.parametrize("n", [2, 3, 7, 13, 20, 41])
+@pytest.mark.parametrize("n", [2, 3, 7, 13, 20, 41, 67])
 @pytest.mark.parametrize("kind", ["dense", "holes", "banded", "sparse", "varying", "barely mixing"])
 @pytest.mark.parametrize("cut", [False, True], ids=["whole", "in pieces"])
 def test_every_kernel_agrees_with_the_textbook(n, kind, cut, monkeypatch):

@@ -1,14 +1,15 @@
 """Sequences in a Dask bag. They stay on the workers; parameters and statistics travel."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial, reduce, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from hmmkit.component import Statistics
 from hmmkit.data.batch import Batch, merge
 from hmmkit.data.sequences import Sequences, object_array
-from hmmkit.emissions.base import Statistics
 from hmmkit.engine.arrays import add
 from hmmkit.learning.data import misfit_limit, odd_stretches
 from hmmkit.model import Model
@@ -69,7 +70,7 @@ def on_bags(method: Method) -> Method:
         if not is_bag(X):
             return method(self, X, **options)
         return X.map_partitions(
-            partial(_results, partial(getattr(self, method.__name__), **options))
+            partial(_results, partial(getattr(deepcopy(self), method.__name__), **options))
         )
 
     return cast(Method, dispatch)
@@ -91,7 +92,7 @@ def _sample(share: float, cut: bool, batch: Batch) -> list[Batch]:
     return [merge([batch.sample(round(share * batch.n_steps), cut=cut)])]
 
 
-class ClusterData:
+class BagData:
     """A bag of sequences, read once on the workers by a model that has surveyed them."""
 
     def __init__(self, model: Model, bag: Any, weights: Any, n_jobs: int | None) -> None:
@@ -104,6 +105,9 @@ class ClusterData:
         if described["found"] is not None:
             model.emission.prepare(described["found"])
         self.first: Sequences = described["heads"][0]
+        if len({tuple(head.frame().columns) for head in described["heads"]}) > 1:
+            raise ValueError("The sequences in the bag must have the same columns, in one order.")
+        model.read(self.first).rows()  # An emission may learn its layout from the first row.
         self.n_steps, self.n_jobs = sum(described["sizes"]), n_jobs
         read = delayed(partial(_read, model.copy()), traverse=False)
         self.batches = list(persist(*(delayed(_call)(read, part) for part in pooled)))
