@@ -1,5 +1,6 @@
 """Build the API reference from the docstrings, into build/reference."""
 
+from importlib import import_module
 from pathlib import Path
 
 import pdoc
@@ -10,6 +11,16 @@ MODULES = [
     *(f"hmmkit.{name}" for name in ("datasets", "files", "saved")),
     *(f"hmmkit_apps.{name}" for name in ("casino", "regimes", "segmentation")),
 ]
+
+# pdoc sees neither names that load lazily nor what a class inherits from a private one.
+for module in map(import_module, MODULES):
+    for name in getattr(module, "__all__", ()):
+        setattr(module, name, value := getattr(module, name))
+        for base in getattr(value, "__mro__", ())[1:]:
+            if base.__module__.startswith("hmmkit") and base.__module__ not in MODULES:
+                for member, definition in vars(base).items():
+                    if not member.startswith("_") and member not in vars(value):
+                        setattr(value, member, definition)
 
 pdoc.render.configure(docformat="numpy", show_source=False)
 pdoc.pdoc(*MODULES, output_directory=Path("build/reference"))

@@ -93,7 +93,7 @@ class Batch:
 
     def sample(self, size: int, *, cut: bool = True) -> "Batch":
         """Take about `size` steps in evenly spread stretches; whole sequences unless `cut`."""
-        if self.n_steps <= size:
+        if self.n_steps <= 2 * size:
             return self
         marks = np.linspace(0, self.n_steps - 1, max(size // _STRETCH, 2)).astype(np.intp)
         owners = self.offsets.searchsorted(marks, "right") - 1

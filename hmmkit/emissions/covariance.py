@@ -10,6 +10,8 @@ import numpy as np
 
 from hmmkit.engine.arrays import Floats
 
+_ENOUGH = 1000  # Values that show a quantile well enough for a floor.
+
 
 def public_shape(kind: str, n_states: int, n_features: int) -> tuple[int, ...]:
     """Give the shape that scikit-learn's GaussianMixture uses for a covariance type."""
@@ -71,6 +73,11 @@ def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Float
     return floored[0] if kind == "tied" else floored[:, :, 0] if kind == "diag" else floored
 
 
+def _quantile(values: Floats, share: float) -> float:
+    some = np.sort(values[:: 1 + len(values) // _ENOUGH])
+    return float(some[int(share * len(some))])
+
+
 def measure(X: Floats) -> tuple[Floats, Floats, Floats]:
     """Give each column's mean, variance, and the least variance that a state may have.
 
@@ -87,15 +94,15 @@ def measure(X: Floats) -> tuple[Floats, Floats, Floats]:
             level = values[0] if len(values) else 0.0
             found[:, d] = level, *[1e-3 * max(level**2, 1.0)] * 2
             continue
-        mean, variance = values.mean(), values.var()
-        noise = np.partition(moves, len(moves) // 10)[len(moves) // 10]
+        mean = values.sum() / len(values)
+        variance, noise = np.square(values - mean).sum() / len(values), _quantile(moves, 0.1)
         if noise < 1e-140:
             raise ValueError(f"Column {d} varies by less than 1e-140, too little to square.")
-        spacing = np.diff(np.sort(values))
-        spacing = spacing[spacing > 0]
-        rounding = 0.0
-        if len(spacing) < 0.8 * len(values):
-            step = np.partition(spacing, len(spacing) // 4)[len(spacing) // 4]
-            rounding = min(step**2 / 12, 1e-3 * variance)
+        some = np.sort(values[:: 1 + len(values) // _ENOUGH])
+        spacing, rounding = (some[1:] - some[:-1])[some[1:] > some[:-1]], 0.0
+        if len(spacing) < 0.8 * len(some):
+            rounding = min(
+                _quantile(spacing if len(spacing) else moves, 0.25) ** 2 / 12, 1e-3 * variance
+            )
         found[:, d] = mean, variance, max(1e-4 * min(noise**2, variance), rounding)
     return found[0], found[1], found[2]

@@ -34,6 +34,7 @@ from hmmkit.engine.inference import (
     viterbi,
 )
 from hmmkit.engine.jit import kernel
+from hmmkit.engine.long_run import stationary
 from hmmkit.engine.paths import (
     n_best,
     path_log_probability,
@@ -41,7 +42,6 @@ from hmmkit.engine.paths import (
     sample_posterior,
     sample_states,
 )
-from hmmkit.engine.stationary import stationary
 from hmmkit.engine.transitions import Transitions
 from hmmkit.engine.trellis import ImpossibleSequenceError
 

@@ -29,7 +29,7 @@ from hmmkit.learning.search import Search
 from hmmkit.model import Model
 from hmmkit.saved import exported_from
 
-_SAMPLE_STEPS = 10_000
+_SAMPLE_STEPS = 8000
 _FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
 
 
