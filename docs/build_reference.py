@@ -1,5 +1,6 @@
 """Build the API reference from the docstrings, into build/reference."""
 
+import warnings
 from importlib import import_module
 from pathlib import Path
 
@@ -22,6 +23,7 @@ for module in map(import_module, MODULES):
                     if not member.startswith("_") and member not in vars(value):
                         setattr(value, member, definition)
 
+warnings.filterwarnings("ignore", "Cannot determine where")  # Inherited annotations.
 pdoc.render.configure(docformat="numpy", show_source=False)
 pdoc.pdoc(*MODULES, output_directory=Path("build/reference"))
 print("Open build/reference/index.html")

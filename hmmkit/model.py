@@ -14,7 +14,7 @@ from hmmkit.checks import state_mask
 from hmmkit.component import Statistics
 from hmmkit.data.batch import Batch, Encoded, chunks
 from hmmkit.data.sequences import Sequences
-from hmmkit.data.tables import as_floats, encode_columns, positions, take, width
+from hmmkit.data.tables import as_floats, encode_columns, positions, width
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats, Ints, add
 
@@ -85,11 +85,9 @@ class Model:
         """Add up the emission's survey of the user's rows."""
         if type(self.emission).survey is Emission.survey:
             return None
-        rows, survey = sequences.rows, self._on_own_columns(self.emission.survey)
-        parts = chunks(sequences.n_steps, width(rows))
-        return cast(
-            "Statistics | None", reduce(add, (survey(take(rows, steps)) for steps in parts), None)
-        )
+        surveys = Encoded(sequences, self._on_own_columns(self.emission.survey))
+        parts = chunks(sequences.n_steps, width(sequences.rows))
+        return cast("Statistics | None", reduce(add, (surveys[steps] for steps in parts), None))
 
     def read(self, sequences: Sequences) -> Batch:
         """Give the user's sequences to the emission and the chain to encode."""

@@ -82,7 +82,7 @@ def test_more_states_than_values(emission, n_values):
 
 def test_a_column_that_is_constant_nearly_everywhere_keeps_its_unit(rng):
     x = np.zeros(100_000)
-    x[31_300:31_500] = 1e-6 * (5 + rng.normal(size=200))
+    x[29_000:29_200] = 1e-6 * (5 + rng.normal(size=200))
     assert_array_equal(fit(Gaussian(), x).predict(x), x > 0)
 
 

@@ -90,7 +90,9 @@ class Columns(Emission):
 
     def survey(self, X: Any) -> Statistics:
         """Let each part survey its columns."""
-        return {name: part.survey(select(X, at)) for name, part, at in self._with_columns(X)}
+        return {
+            name: encode_columns(part.survey, X, at) for name, part, at in self._with_columns(X)
+        }
 
     def prepare(self, found: Statistics) -> None:
         """Prepare the parts."""

@@ -78,12 +78,13 @@ def _quantile(values: Floats, share: float) -> float:
     return float(some[int(share * len(some))])
 
 
-def measure(X: Floats) -> tuple[Floats, Floats, Floats]:
+def measure(X: Floats, changes: Floats) -> tuple[Floats, Floats, Floats]:
     """Give each column's mean, variance, and the least variance that a state may have.
 
     The floor follows the noise between neighbouring rows, which neither outliers nor distant
     states inflate. For rounded data it is the variance of the rounding, so that no state gains
-    by shrinking onto one repeated value.
+    by shrinking onto one repeated value. A column that is constant in `X` goes by its usual change
+    in all the data, if it has any.
     """
     found = np.empty((3, X.shape[1]))
     for d, column in enumerate(X.T):
@@ -92,7 +93,8 @@ def measure(X: Floats) -> tuple[Floats, Floats, Floats]:
         moves = moves[moves > 0]
         if not len(moves):
             level = values[0] if len(values) else 0.0
-            found[:, d] = level, *[1e-3 * max(level**2, 1.0)] * 2
+            variance = changes[d] ** 2 or 1e3 * max(level**2, 1.0)
+            found[:, d] = level, 1e-6 * variance, 1e-6 * variance
             continue
         mean = values.sum() / len(values)
         variance, noise = np.square(values - mean).sum() / len(values), _quantile(moves, 0.1)

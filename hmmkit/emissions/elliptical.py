@@ -22,7 +22,6 @@ class Elliptical(Family):
     means_: Floats
     covariances_: Floats
     _constant = ("_floor",)
-    _unmeasured = False  # Whether a column was constant in the rows that `initialize` saw.
 
     def _log_constant(self, n_seen: Any) -> Any:
         """Give the log-density at the mean, for an identity covariance."""
@@ -46,10 +45,22 @@ class Elliptical(Family):
     def _whiten(self) -> tuple[Floats, Floats]:
         return covariance.whiten(self._stacked())
 
+    def survey(self, X: Any) -> Statistics | None:
+        """Measure the columns' changes, since a sample may miss all those of a quiet one."""
+        if self._is_given() or "means_" in vars(self):
+            return None
+        changes = np.fmax(np.abs(np.diff(self.encode(X).T)), 0)
+        return {"sum": changes.sum(axis=1), "count": np.count_nonzero(changes, axis=1)}
+
+    def prepare(self, found: Statistics) -> None:
+        """Note each column's usual change."""
+        self._changes = found["sum"] / np.maximum(found["count"], 1)
+
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         shape = covariance.public_shape(self.covariance_type, n_states, X.shape[1])
-        means, variances, self._floor = covariance.measure(X)
-        self._unmeasured = bool((variances == self._floor).any())
+        means, variances, self._floor = covariance.measure(
+            X, self.__dict__.pop("_changes", np.zeros(X.shape[1]))
+        )
         if self.covariance_type in ("full", "tied"):
             variances = np.diag(variances)
         self.means_ = np.tile(means, (n_states, 1))
@@ -164,11 +175,6 @@ class Elliptical(Family):
             empty = counts <= EMPTY
             means[empty], spread[empty] = self.means_[empty], self._stacked()[empty]
         self.means_ = means
-        if self._unmeasured:
-            shares = counts / (counts.sum() + 1e-300)
-            total = shares @ (covariance.variances(spread) + (means - shares @ means) ** 2)
-            varies = total > 1e-24 * (shares @ means) ** 2 + 1e-280
-            self._floor = np.where(varies, np.minimum(self._floor, 1e-3 * total), self._floor)
         kind = self.covariance_type
         self.covariances_ = covariance.estimate(kind, spread, counts + 1e-300, self._floor)
         # Moments about a distant origin cancel. It moves rarely, so that online sums stay valid.

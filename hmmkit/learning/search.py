@@ -55,11 +55,8 @@ class Search:
         race = partial(self._race, expect, self.n_jobs if threaded else 1)
         starts, self._climbs = guesses.starts(), []
         self._same = float(np.clip(2e-4 * sample.n_steps, 0.02, 0.3))
-        race(
-            [*islice(starts, self.n_init or _ROUND)]
-            if so_far is None
-            else [lambda _: so_far.copy()]
-        )
+        first = [*islice(starts, self.n_init or _ROUND)]
+        race(first if so_far is None else [lambda _: so_far.copy(), *first[1:]])
         if self.n_init is not None:
             return self._climbs
 
@@ -67,7 +64,11 @@ class Search:
         for raced in range(_ROUND, _MOST_STARTS + 1, _ROUND):
             best = self._climbs[0].objective
             agreeing = sum(climb.objective > best - self._same for climb in self._climbs)
-            while agreeing < _ROUND and self.model.n_states > 2 and best > regrouped + self._same:
+            while (
+                agreeing < _ROUND
+                and (self.model.n_states > 2 or so_far)
+                and best > regrouped + self._same
+            ):
                 race(guesses.regroupings(self._climbs[0].model, self.rng), keep=3)
                 regrouped, best = best, self._climbs[0].objective
             if so_far is not None or raced == _MOST_STARTS or self._is_settled(raced, sample):

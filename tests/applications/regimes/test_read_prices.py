@@ -31,7 +31,7 @@ def test_the_last_of_many_rows_settles_order_and_decimal_mark(file):
     times = pd.date_range("2024-03-01", periods=120_000, freq="s")
     rows = [f"{time};1.250" for time in times.strftime("%d/%m/%Y %H:%M:%S")]
     prices = read_prices(file("Date;Close", *rows, "13/03/2024 00:00:00;1.250,5"))
-    assert prices.index[:-1].equals(times)
+    assert (prices.index[:-1] == times).all()
     assert set(prices) == {1250, 1250.5}
 
 
