@@ -56,7 +56,7 @@ def test_round_trip(model, name, tmp_path):
 
 
 def test_classes_are_saved_by_their_public_path():
-    words = {value for _, value, _ in pickletools.genops(pickle.dumps(planted.two_levels()))}
+    words = [value for _, value, _ in pickletools.genops(pickle.dumps(planted.two_levels()))]
     modules = {word for word in words if isinstance(word, str) and word.startswith("hmmkit")}
     assert modules == {"hmmkit", "hmmkit.alphabet", "hmmkit.chains", "hmmkit.emissions"}
 
