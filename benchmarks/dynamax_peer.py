@@ -7,43 +7,59 @@ from dynamax import hidden_markov_model as dynamax
 
 jax.config.update("jax_enable_x64", True)
 
-# dynamax counts symbols through a steps × states × symbols array, so it may get fewer sequences.
-MOST_VALUES = 6e8
+
+def symbols(start, moves, probs):
+    """Use dynamax's recursions on a table. Its CategoricalHMM needs steps × states × symbols."""
+
+    def em_pass(params, data):
+        start, moves, probs = params
+        found = jax.vmap(dynamax.hmm_smoother, (None, None, 0))(
+            start, moves, jnp.log(probs.T)[data[..., 0]]
+        )
+        counts = jnp.zeros(probs.T.shape).at[data[..., 0]].add(found.smoothed_probs).T
+        sums = found.initial_probs.sum(0), found.trans_probs.sum(0), counts
+        return [each / each.sum(-1, keepdims=True) for each in sums], found.marginal_loglik.sum()
+
+    def viterbi(params, sequence):
+        return dynamax.hmm_posterior_mode(*params[:2], jnp.log(params[2].T)[sequence[:, 0]])
+
+    return (start, moves, probs), em_pass, viterbi
 
 
-def calls(workload):
-    """Give Viterbi and an EM pass, each with the share of the rows that it covers.
-
-    dynamax needs equal lengths, so the same rows are cut at the mean length.
-    """
-    rows, lengths, _ = workload.data
-    length = int(lengths.mean())
-    batch = rows[: len(rows) // length * length].reshape(-1, length, rows.shape[1])
-    start, moves, values = workload.values
-    n, size = workload.n_states, workload.size
-    if workload.kind == "symbols":
-        model, given = dynamax.CategoricalHMM(n, 1, size), {"emission_probs": values[0][:, None]}
-    elif workload.kind == "diag":
-        model = dynamax.DiagonalGaussianHMM(n, size)
-        given = {"emission_means": values[0], "emission_scale_diags": np.sqrt(values[1])}
+def normals(start, moves, means, covariances):
+    given = {"initial_probs": start, "transition_matrix": moves, "emission_means": means}
+    if covariances.ndim == 2:
+        model = dynamax.DiagonalGaussianHMM(*means.shape)
+        params, properties = model.initialize(**given, emission_scale_diags=jnp.sqrt(covariances))
     else:
-        model = dynamax.GaussianHMM(n, size)
-        given = {"emission_means": values[0], "emission_covariances": values[1]}
-    given |= {"initial_probs": start, "transition_matrix": moves}
-    params, properties = model.initialize(**{name: jnp.array(v) for name, v in given.items()})
-    state, data = model.initialize_m_step_state(params, properties), jnp.array(batch)
+        model = dynamax.GaussianHMM(*means.shape)
+        params, properties = model.initialize(**given, emission_covariances=covariances)
+    state = model.initialize_m_step_state(params, properties)
 
-    @jax.jit
     def em_pass(params, data):
         stats, totals = jax.vmap(lambda each: model.e_step(params, each))(data)
         return model.m_step(params, properties, stats, state)[0], totals.sum()
 
-    viterbi = jax.jit(jax.vmap(model.most_likely_states, (None, 0)))
-    total = jax.vmap(model.marginal_log_prob, (None, 0))(params, data[:5]).sum()
-    np.testing.assert_allclose(total, workload.ours().log_likelihood(batch[:5]), rtol=1e-6)
-    cost = length * n * size if workload.kind == "symbols" else 1
-    part = data[: int(MOST_VALUES // cost)]
+    return params, em_pass, model.most_likely_states
+
+
+def calls(workload):
+    """Give an EM pass and Viterbi. dynamax needs equal lengths, so rows are cut at the mean one."""
+    rows, lengths, _ = workload.data
+    length = int(lengths.mean())
+    batch = rows[: len(rows) // length * length].reshape(-1, length, rows.shape[1])
+    start, moves, values = workload.values
+    build = symbols if workload.kind == "symbols" else normals
+    params, em_pass, viterbi = build(*map(jnp.array, (start, moves, *values)))
+    em_pass, viterbi, data = (
+        jax.jit(em_pass),
+        jax.jit(jax.vmap(viterbi, (None, 0))),
+        jnp.array(batch),
+    )
+    np.testing.assert_allclose(
+        em_pass(params, data)[1], workload.ours().log_likelihood(batch), 1e-6
+    )
     return {
-        "EM pass": (lambda: jax.block_until_ready(em_pass(params, part)), part.size / rows.size),
-        "predict": (lambda: jax.block_until_ready(viterbi(params, data)), data.size / rows.size),
+        "EM pass": lambda: jax.block_until_ready(em_pass(params, data)),
+        "predict": lambda: jax.block_until_ready(viterbi(params, data)),
     }

@@ -58,6 +58,8 @@ def kernels():
 
 
 def cluster():
+    # Dask's default of 64 kB makes the allocator return each block's memory, and fault it in again.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     header("Steps", "Pass in this process", "Pass on 2 workers, 4 partitions")
     workload = STANDARD["sensors"]
     with (

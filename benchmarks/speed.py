@@ -38,11 +38,6 @@ def measure(workload, with_dynamax):
     check_agreement(workload, modes)
     cost = len(rows) * workload.n_states**2
     passes = 20 if cost < 1e6 else 5 if cost < 2e9 else 2
-    others = {}
-    if with_dynamax:
-        from benchmarks import dynamax_peer
-
-        others = dynamax_peer.calls(workload)
 
     def refit(mode):
         workload.hmmlearn(mode, passes).fit(rows, lengths)
@@ -57,12 +52,18 @@ def measure(workload, with_dynamax):
         for mode in modes:
             query = partial(getattr(workload.hmmlearn(mode), method), rows, lengths)
             calls[mode] = partial(refit, mode) if method == "fit" else query
-        times = race(calls | ({"dynamax": others[name][0]} if name in others else {}))
-        if name in others:
-            times["dynamax"] /= others[name][1]
+        times = race(calls)
         for label in calls if method == "fit" else ():
             times[label] /= passes
         results[name] = times | {"hmmlearn": min(times[mode] for mode in modes)}
+    if with_dynamax:
+        from benchmarks import dynamax_peer
+
+        for name, theirs in dynamax_peer.calls(workload).items():
+            model = workload.ours(max_iter=passes, tol=0)
+            ours, per = (model.fit, passes) if name == "EM pass" else (model.predict, 1)
+            times = race({"ours": partial(ours, X), "theirs": theirs})
+            results[name]["dynamax ratio"] = times["theirs"] / times["ours"] * per
     return results
 
 
@@ -83,7 +84,7 @@ def main():
             for t in times.values()
         ]
         second = [
-            f"{t['dynamax'] / t['hmmkit']:.1f}" if "dynamax" in t else "–" for t in times.values()
+            f"{t['dynamax ratio']:.1f}" if "dynamax ratio" in t else "–" for t in times.values()
         ]
         row(
             name, duration(times["EM pass"]["hmmkit"] / len(workload.data[0])), *ratios, *second[:2]

@@ -15,11 +15,14 @@ def race(calls, rounds=5, budget=6.0):
     warm = {name: timed(call)[0] for name, call in calls.items()}
     # A first call may have loaded a kernel.
     warm = {name: timed(calls[name])[0] if first < 1 else first for name, first in warm.items()}
-    times = {name: [] for name in calls}
+    times, last = {name: [] for name in calls}, None
     for turn in range(rounds):
         for name, call in calls.items():
             if turn and warm[name] * (turn + 1) > budget:
                 continue
+            if name != last:
+                time.sleep(0.2)  # The last call's BLAS or XLA threads spin for a while, on a core.
+            last = name
             repeats = max(1, min(200, int(0.03 / warm[name])))
             times[name].append(statistics.median(timed(call)[0] for _ in range(repeats)))
     return {name: statistics.median(found) for name, found in times.items()}

@@ -16,6 +16,10 @@ _MEMORY = (
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
 )
 
+# glibc hands freed memory back to the system until it has seen a large block freed. Each block of
+# steps would then fault its arrays in again, and take twice as long. This one is never touched.
+np.empty(30_000_000, np.uint8)
+
 
 class Lazy:
     """An array whose rows are computed when a slice of them is asked for.
