@@ -46,6 +46,13 @@ def test_default_fit_matches_em_from_the_truth(kind, family, rng):
     assert (np.diff(model.history_) >= 0).all()
 
 
+def test_a_large_vocabulary_is_searched_on_enough_data(rng):
+    truth = planted.model(Categorical.from_params(rng.dirichlet(np.ones(3000), 3)))
+    data = truth.sample(200_000, 1)[0]
+    model = HMM(Categorical(), 3, random_state=0).fit(data)
+    assert model.log_likelihood(data) > truth.fit(data).log_likelihood(data) - 5
+
+
 def test_a_rare_state_in_long_data_is_found(rng):
     x = 4.0 * planted.blocks(3000, 50) + rng.normal(size=150_000)
     x[71_300:71_340] += 30

@@ -29,7 +29,7 @@ from hmmkit.learning.search import Search
 from hmmkit.model import Model
 from hmmkit.saved import exported_from
 
-_SAMPLE_STEPS = 8000
+_SAMPLE_STEPS, _LARGEST_SAMPLE = 8000, 200_000
 _FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
 
 
@@ -246,7 +246,9 @@ class HMM(Queries):
         emission._begin(sample.rows(), n, rng)
         if n_init != 1 or not given or sample.covariates is not None:
             anywhere = markov.first_ is None and markov.last_ is None
-            sample = data.sample(max(_SAMPLE_STEPS, 1000 * n), cut=anywhere)
+            # On too few steps for its parameters, the search would choose the best fit to noise.
+            enough = min(20 * sum(a.size for a in emission.parameters().values()), _LARGEST_SAMPLE)
+            sample = data.sample(max(_SAMPLE_STEPS, 1000 * n, enough), cut=anywhere)
         plain.hold(self.fixed, states, starting=True)
         if markov._held_share("transmat") and self.transmat_init is None:
             raise ValueError("To fix transmat, give its values with from_params or transmat_init.")
