@@ -20,7 +20,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-Vector = Any
 Lanes = tuple[int, ...]
 
 _DOUBLE, _FLOAT = ir.DoubleType(), types.float64

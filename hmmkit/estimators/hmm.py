@@ -86,6 +86,9 @@ class HMM(Queries):
     converged_ : bool
     """
 
+    # The statistics from which `partial_fit` goes on; given values have none.
+    _online: Statistics | None = None
+
     def __init__(
         self,
         emission: Emission,
@@ -156,7 +159,6 @@ class HMM(Queries):
             raise ValueError(f"The emission has {n} states, but transmat has {hmm.n_states}.")
         names = hmm._state_names()
         hmm._keep(Model(hmm._plain_chain(names), deepcopy(hmm.emission)), names, None)
-        hmm._online = None
         return hmm
 
     def _state_names(self) -> Alphabet:
@@ -218,7 +220,7 @@ class HMM(Queries):
         if self.start == "auto":
             model.widen_start(best.stats)
         self._keep(model, names, sequences)
-        self._online: Statistics | None = {"stats": best.stats, "n_steps": data.n_steps}
+        self._online = {"stats": best.stats, "n_steps": data.n_steps}
         self._report(best)
         return self
 

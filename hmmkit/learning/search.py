@@ -63,7 +63,7 @@ class Search:
         regrouped = -np.inf
         for raced in range(_ROUND, _MOST_STARTS + 1, _ROUND):
             best = self._climbs[0].objective
-            agreeing = sum(climb.objective > best - self._same for climb in self._climbs)
+            agreeing = self._agreeing()
             while (
                 agreeing < _ROUND
                 and (self.model.n_states > 2 or so_far)
@@ -76,14 +76,17 @@ class Search:
             race([*islice(starts, _ROUND)])
         return self._climbs
 
+    def _agreeing(self) -> int:
+        """Count the climbs that have reached the best optimum."""
+        return sum(self._climbs[0].objective - c.objective < self._same for c in self._climbs)
+
     def _is_settled(self, raced: int, sample: Batch) -> bool:
         """Tell whether more starts are unlikely to do better."""
         losses = [self._climbs[0].objective - climb.objective for climb in self._climbs]
         close = sum(self._same <= loss < _CLEAR for loss in losses)
-        agreeing = sum(loss < self._same for loss in losses)
         # Close rivals, or few steps for each move, mean a rugged likelihood that may hide a peak.
         doubt = close + 2 * (sample.n_steps < 12 * self.model.n_states**2)
-        return agreeing >= 3 + 2 * doubt or (not doubt and raced >= 2 * _ROUND)
+        return self._agreeing() >= 3 + 2 * doubt or (not doubt and raced >= 2 * _ROUND)
 
     def _race(
         self, expect: Expect, n_jobs: int | None, guesses: Sequence[Guess], keep: int | None = None
