@@ -12,21 +12,37 @@ from hmmkit.alphabet import Alphabet, count_symbols, in_order
 from hmmkit.checks import check_probabilities
 from hmmkit.component import TINY, Axes, Statistics
 from hmmkit.emissions.base import Emission
-from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.engine import simd
+from hmmkit.engine.arrays import Array, Floats, Ints, in_rows, log
 from hmmkit.engine.jit import kernel
+from hmmkit.engine.tiles import scratch
 from hmmkit.memo import derived
 from hmmkit.saved import exported_from
 
 _MOST_FEATURES = 32
+_WIDTH = 8
+_LANES = (0,) * _WIDTH
 
 
 @kernel
-def _tally(codes: Ints, weights: Floats, counts: Floats) -> None:
+def _tally(codes: Ints, weights: Floats, n_codes: int) -> Floats:
+    """Add up the rows of `weights` for each code, leaving out those that are out of range."""
+    n = weights.shape[1]
+    padded = -(-n // _WIDTH) * _WIDTH
+    sums, counts = scratch((n_codes + 1) * padded), np.empty((n_codes, n))
+    for at in range(0, (n_codes + 1) * padded, _WIDTH):
+        simd.store(sums, at, simd.full(_LANES, 0.0))
     for t in range(len(codes)):
-        code = np.uintp(codes[t])
-        if code < len(counts):
-            for k in range(counts.shape[1]):
-                counts[code, k] += weights[t, k]
+        at = np.intp(min(np.uintp(codes[t]), np.uintp(n_codes))) * padded
+        for k in range(0, n, _WIDTH):
+            shares = simd.load_first(_LANES, weights, t * n + k, n - k, 0.0)
+            simd.store(sums, at + k, simd.load(_LANES, sums, at + k) + shares)
+    for code in range(n_codes):
+        for k in range(0, n, _WIDTH):
+            simd.store_first(
+                counts, code * n + k, n - k, simd.load(_LANES, sums, code * padded + k)
+            )
+    return counts
 
 
 def one_column(X: Any, owner: object) -> Array:
@@ -179,9 +195,7 @@ class Categorical(Emission):
         """Give the weighted count of each symbol, of shape (n_symbols, n_states)."""
         if len(weights) != len(X):
             raise ValueError("X and weights must have the same number of rows.")
-        counts = np.zeros((self.probs_.shape[1], weights.shape[1]))
-        _tally(_codes(X), weights, counts)
-        return {"counts": counts}
+        return {"counts": _tally(_codes(X), in_rows(weights), self.probs_.shape[1])}
 
     def update(self, stats: Statistics) -> None:
         """Set the probabilities in proportion to the counts."""

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from hmmkit.engine.arrays import Floats
+from hmmkit.engine.jit import kernel
 
 _ENOUGH = 1000  # Values that show a quantile well enough for a floor.
 
@@ -46,14 +47,31 @@ def count_free(kind: str, n_states: int, n_features: int) -> int:
     return size * (n_features + 1) // (2 * n_features) if kind in ("full", "tied") else size
 
 
+@kernel
 def whiten(stacked: Floats) -> tuple[Floats, Floats]:
-    """Give the inverse Cholesky factors, stacked, and the logarithms of their determinants."""
-    if stacked.shape[2] == 1:
-        whiteners = stacked**-0.5
-    else:
-        unit = np.sqrt(variances(stacked))[:, None]
-        whiteners = np.linalg.inv(np.linalg.cholesky(stacked / (unit * unit.mT))) / unit
-    return whiteners, np.log(variances(whiteners)).sum(axis=1)
+    """Give the inverse Cholesky factors, stacked, and the logarithms of their determinants.
+
+    A matrix that is not positive definite gives NaN. LAPACK would take far longer to be called.
+    """
+    n_states, n, last = stacked.shape
+    whiteners, log_scales = np.zeros(stacked.shape), np.zeros(n_states)
+    left = stacked.copy()
+    for k in range(n_states):
+        for d in range(n):
+            diagonal = d if last > 1 else 0
+            pivot = left[k, d, diagonal] if left[k, d, diagonal] > 0 else np.nan
+            whiteners[k, d, diagonal] = 1
+            # Eliminating this column turns the identity into the inverse factor.
+            for row in range(d + 1, last):
+                ratio = left[k, row, d] / pivot
+                for e in range(d + 1):
+                    whiteners[k, row, e] -= ratio * whiteners[k, d, e]
+                for e in range(d + 1, row + 1):
+                    left[k, row, e] -= ratio * left[k, e, d]
+            for e in range(diagonal + 1):
+                whiteners[k, d, e] /= math.sqrt(pivot)
+            log_scales[k] -= math.log(pivot) / 2
+    return whiteners, log_scales
 
 
 def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Floats:
@@ -61,15 +79,19 @@ def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Float
     if kind == "spherical":
         return np.asarray(np.maximum(scatter.mean(axis=(1, 2)), floor.min()))
     if kind == "tied":
+        counts = counts + 1e-300
         scatter = (scatter.T @ (counts / counts.sum())).T[None]
     if scatter.shape[2] == 1:
         floored = np.maximum(scatter, floor[:, None])
     else:
-        # In units of the floor, no direction may have a variance below 1.
-        unit = np.sqrt(np.maximum(floor, 1e-11 * variances(scatter)))[:, :, None]
-        values, vectors = np.linalg.eigh(scatter / (unit * unit.mT))
-        lift = unit * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None]
-        floored = (scatter + scatter.mT) / 2 + lift @ lift.mT
+        least = np.maximum(floor, 1e-11 * variances(scatter))[:, :, None]
+        floored = (scatter + scatter.mT) / 2
+        if math.isnan(whiten(floored - least * np.eye(len(floor)))[1].sum()):
+            # In units of the floor, no direction may have a variance below 1.
+            unit = np.sqrt(least)
+            values, vectors = np.linalg.eigh(scatter / (unit * unit.mT))
+            lift = unit * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None]
+            floored += lift @ lift.mT
     return floored[0] if kind == "tied" else floored[:, :, 0] if kind == "diag" else floored
 
 

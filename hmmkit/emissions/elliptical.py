@@ -9,10 +9,48 @@ from hmmkit.component import Statistics
 from hmmkit.emissions import covariance
 from hmmkit.emissions.family import EMPTY, Family
 from hmmkit.emissions.quadratic import condition, log_kernel, moments
-from hmmkit.engine.arrays import Floats, Ints, add
+from hmmkit.engine.arrays import Array, Floats, Ints, add, in_rows
+from hmmkit.engine.jit import kernel
 from hmmkit.memo import derived
 
 _NO_DOFS: Floats = np.empty(0)
+_NONE_HELD = np.empty(0, bool)
+
+
+@kernel
+def _centre(
+    mass: Floats,
+    sums: Floats,
+    squares: Floats,
+    counts: Floats,
+    held: Array,
+    means: Floats,
+    stacked: Floats,
+    origins: Floats,
+    floor: Floats,
+) -> tuple[Floats, Floats, Floats]:
+    """Give new means, the scatter about them and new origins, from moments about the old ones."""
+    n_states, n, last = squares.shape
+    means, scatter, moved = means.copy(), stacked.copy(), origins.copy()
+    shifts, biases = np.empty(n), np.empty(n)
+    for k in range(n_states):
+        if not counts[k] > EMPTY:
+            continue
+        weight = max(mass[k], 1e-300)
+        for d in range(n):
+            shifts[d] = sums[k, d] / weight
+            if not (len(held) and held[k]):
+                means[k, d] = origins[k, d] + shifts[d]
+            biases[d] = origins[k, d] + shifts[d] - means[k, d]
+        for d in range(n):
+            for e in range(last):
+                other = e if last > 1 else d
+                spread = squares[k, d, e] / weight - shifts[d] * shifts[other]
+                scatter[k, d, e] = (spread + biases[d] * biases[other]) * (weight / counts[k])
+            # Moments about a distant origin cancel. It moves rarely, so that online sums stay valid.
+            if shifts[d] ** 2 > 1e4 * scatter[k, d, min(d, last - 1)] + floor[d]:
+                moved[k, d] = means[k, d]
+    return means, scatter, moved
 
 
 class Elliptical(Family):
@@ -109,17 +147,16 @@ class Elliptical(Family):
             or len(dofs) not in (0, len(means))
         ):
             raise ValueError(f"Rows of shape {X.shape[1:]} and the parameters do not fit together.")
-        out, peaks = (
-            np.empty((len(X), len(means))),
-            0 * log_scales if constants is None else log_scales + constants,
-        )
-        return out, log_kernel(X, means, whiteners, peaks, dofs, out)
+        peaks = 0 * log_scales if constants is None else log_scales + constants
+        return log_kernel(in_rows(X), means, whiteners, peaks, dofs)
 
     def log_likelihood(self, X: Floats) -> Floats:
         """Give each row's log-density in each state, with its missing values integrated out."""
         dofs = self._dofs()
         out, has_gaps = self._log_kernel(X, self._log_constant(X.shape[1]), dofs)
         if has_gaps:
+            if np.isnan(self._whiten()[1]).any():
+                raise ValueError("covariances must be symmetric and positive definite.")
             gaps = np.flatnonzero(np.isnan(X).any(axis=1))
             for part in condition(X[gaps], self.means_, self._stacked()):
                 squares = part.distances
@@ -134,7 +171,7 @@ class Elliptical(Family):
         if weights.shape != (len(X), len(self.means_)) or X.shape[1:] != self.means_.shape[1:]:
             raise ValueError("X and weights do not fit the numbers of features and states.")
         stats = self._moments(X, weights)
-        if not math.isnan(np.add.reduce(stats["sums"][0])):
+        if not math.isnan(sum(stats["sums"][0].tolist())):
             return stats
         n_gaps = np.isnan(X).sum(axis=1)
         stats = self._moments(X[n_gaps == 0], weights[n_gaps == 0])
@@ -153,33 +190,25 @@ class Elliptical(Family):
 
     def _moments(self, X: Floats, weights: Floats) -> Statistics:
         full = self.covariance_type in ("full", "tied")
-        mass, sums, squares = moments(X, weights, self._origins, full)
+        mass, sums, squares = moments(in_rows(X), in_rows(weights), self._origins, full)
         return {"mass": mass, "sums": sums, "squares": squares}
 
     def update(self, stats: Statistics) -> None:
         """Set the means and covariances. A state without any weight keeps its own."""
         counts = stats["counts" if "counts" in stats else "mass"]
-        mass = np.maximum(stats["mass"], 1e-300)[:, None]
-        shifts = stats["sums"] / mass
-        means, spread = self._origins + shifts, stats["squares"] / mass[:, None]
-        full = spread.shape[2] > 1
-        spread -= shifts[:, :, None] * (shifts[:, None] if full else shifts[:, :, None])
-        if "counts" in stats or self._held:
-            self.means_ = np.where(counts[:, None] > EMPTY, means, self.means_)
-            self.restore_held()
-            bias = (means - self.means_)[:, :, None]
-            spread += bias * (bias.mT if full else bias)
-            spread *= (mass / np.maximum(counts, 1e-300)[:, None])[:, None]
-            means = self.means_
-        if min(counts.tolist()) <= EMPTY:
-            empty = counts <= EMPTY
-            means[empty], spread[empty] = self.means_[empty], self._stacked()[empty]
-        self.means_ = means
-        kind = self.covariance_type
-        self.covariances_ = covariance.estimate(kind, spread, counts + 1e-300, self._floor)
-        # Moments about a distant origin cancel. It moves rarely, so that online sums stay valid.
-        if np.count_nonzero(far := shifts**2 > 1e4 * covariance.variances(spread) + self._floor):
-            self._origins = np.where(far, means, self._origins)
+        held = self._held and self._held.get("means_")
+        self.means_, spread, self._origins = _centre(
+            stats["mass"],
+            stats["sums"],
+            stats["squares"],
+            counts,
+            np.broadcast_to(held[0], len(counts)).copy() if held else _NONE_HELD,
+            self._unless_held("means", np.asarray(self.means_, dtype=float)),
+            self._stacked(),
+            self._origins,
+            self._floor,
+        )
+        self.covariances_ = covariance.estimate(self.covariance_type, spread, counts, self._floor)
 
     def _draw_noise(self, states: Ints, rng: np.random.Generator) -> Floats:
         stacked = self._stacked()

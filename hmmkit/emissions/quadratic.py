@@ -1,7 +1,6 @@
 """Distances from the states' means, and weighted moments: the arithmetic of normal densities.
 
-The kernels turn a tile of rows on its side, so that vectors run along time and suit any number of
-states and features. Each row is centred before it is squared, so an offset costs no precision.
+Each row is centred before it is squared, so an offset costs no precision.
 """
 
 from collections.abc import Iterator
@@ -12,55 +11,50 @@ import numpy as np
 from hmmkit.engine import simd
 from hmmkit.engine.arrays import Floats
 from hmmkit.engine.jit import inline, kernel
+from hmmkit.engine.simd import Vector
+from hmmkit.engine.tiles import STEPS, scratch, turn, unturn
 
-_WIDTH, _TILE = 32, 128
-_LANES = (0,) * _WIDTH
+_WIDTH = 32
+_LANES, _ROWS = (0,) * _WIDTH, _WIDTH * STEPS
 
 
 @inline
-def _turn(rows: Floats, begin: int, tile: Floats) -> int:
-    """Copy rows into the columns of `tile`, pad with zeros, and count the rows."""
-    count = min(_TILE, len(rows) - begin)
-    for column in range(rows.shape[1]):
-        for t in range(count):
-            tile[column, t] = rows[np.uintp(begin + t), column]
-        for t in range(count, _TILE):
-            tile[column, np.uintp(t)] = 0.0
-    return count
+def _get(tile: Floats, position: int) -> Vector:
+    return simd.load(_LANES, tile, position * _WIDTH)
 
 
 @kernel
 def log_kernel(
-    X: Floats, means: Floats, whiteners: Floats, constants: Floats, dofs: Floats, out: Floats
-) -> bool:
-    """Write each state's constant minus half the squared distance, and tell if a row has a gap.
+    X: Floats, means: Floats, whiteners: Floats, constants: Floats, dofs: Floats
+) -> tuple[Floats, bool]:
+    """Give each state's constant minus half the squared distance, and tell if any is NaN.
 
     `whiteners` are the inverse Cholesky factors (n_states, n_features, n_features), or only their
     diagonals, with a last axis of 1. If there are `dofs`, the distance enters as in Student's t.
     """
-    (n_states, n_features), full = means.shape, whiteners.shape[2] > 1
-    tile, centred = np.empty((n_features, _TILE)), np.empty((n_features, _WIDTH))
-    results, gaps = np.empty(_TILE), simd.full(_LANES, 0.0)
-    for begin in range(0, len(X), _TILE):
-        count = _turn(X, begin, tile)
+    (n_states, n), full = means.shape, whiteners.shape[2] > 1
+    out = np.empty((-(-len(X) // STEPS**2) * STEPS**2, n_states))
+    tile, centred, results = scratch(n * _ROWS), scratch(n * _WIDTH), scratch(n_states * _ROWS)
+    gaps = simd.full(_LANES, 0.0)
+    for begin in range(0, len(X), _ROWS):
+        turn(X, begin, STEPS, tile, 0, n, _WIDTH)
         for k in range(n_states):
-            for at in range(0, count, _WIDTH):
+            for t in range(min(STEPS, len(X) - begin)):
                 squares = simd.full(_LANES, 0.0)
-                for d in range(n_features):
-                    value = simd.load(_LANES, tile, d * _TILE + at) - means[k, d]
-                    white = value * whiteners[k, d, d * full]
+                for d in range(n):
+                    value = _get(tile, t * n + d) - means[k, d]
+                    white = value * whiteners[k, d, np.uintp(d * full)]
                     if full:
                         simd.store(centred, d * _WIDTH, value)
                         for e in range(d):
-                            white += simd.load(_LANES, centred, e * _WIDTH) * whiteners[k, d, e]
+                            white += _get(centred, e) * whiteners[k, d, e]
                     squares += white * white
                 gaps += squares
                 if len(dofs):
-                    squares = simd.log(squares * (1 / dofs[k]) + 1.0) * (dofs[k] + n_features)
-                simd.store(results, at, constants[k] - squares * 0.5)
-            for t in range(count):
-                out[np.uintp(begin + t), k] = results[t]
-    return bool(np.isnan(simd.total(gaps)))
+                    squares = simd.log(squares * (1 / dofs[k]) + 1.0) * (dofs[k] + n)
+                simd.store(results, (t * n_states + k) * _WIDTH, constants[k] - squares * 0.5)
+        unturn(out, begin, STEPS, results, 0, n_states, _WIDTH)
+    return out[: len(X)], bool(np.isnan(simd.total(gaps)))
 
 
 @kernel
@@ -71,36 +65,39 @@ def moments(
 
     The second have the shape (n_states, n_features, n_features), or a last axis of 1 unless `full`.
     """
-    n_states, n_features = origins.shape
+    n_states, n = origins.shape
     counts, sums = np.zeros(n_states), np.zeros(origins.shape)
-    squares = np.zeros((n_states, n_features, n_features if full else 1))
-    tile, shares = np.empty((n_features, _TILE)), np.empty((n_states, _TILE))
-    centred, weighted = np.empty((n_features, _TILE)), np.empty(_TILE)
+    squares = np.zeros((n_states, n, n if full else 1))
+    tile, shares = scratch(n * _ROWS), scratch(n_states * _ROWS)
+    centred, weighted = scratch(n * _ROWS), scratch(_ROWS)
     zero = simd.full(_LANES, 0.0)
-    for begin in range(0, len(X), _TILE):
-        _turn(X, begin, tile)
-        _turn(weights, begin, shares)
+    for begin in range(0, len(X), _ROWS):
+        turn(X, begin, STEPS, tile, 0, n, _WIDTH)
+        turn(weights, begin, STEPS, shares, 0, n_states, _WIDTH)
         for k in range(n_states):
-            for d in range(n_features):
-                mass = first = zero
-                for at in range(0, _TILE, _WIDTH):
-                    share = simd.load(_LANES, shares, k * _TILE + at)
-                    value = simd.load(_LANES, tile, d * _TILE + at) - origins[k, d]
-                    simd.store(centred, d * _TILE + at, value)
-                    simd.store(weighted, at, share * value)
+            for d in range(n):
+                mass = first = second = zero
+                for t in range(STEPS):
+                    share, value = (
+                        _get(shares, t * n_states + k),
+                        _get(tile, t * n + d) - origins[k, d],
+                    )
                     mass += share
                     first += share * value
+                    second += share * value * value
                 if d == 0:
                     counts[k] += simd.total(mass)
                 sums[k, d] += simd.total(first)
-                for e in range(0 if full else d, d + 1):
+                squares[k, d, d * full] += simd.total(second)
+                for t in range(STEPS if squares.shape[2] > 1 else 0):
+                    value = _get(tile, t * n + d) - origins[k, d]
+                    simd.store(centred, (d * STEPS + t) * _WIDTH, value)
+                    simd.store(weighted, t * _WIDTH, value * _get(shares, t * n_states + k))
+                for e in range(d * full):
                     second = zero
-                    for at in range(0, _TILE, _WIDTH):
-                        other = simd.load(_LANES, centred, e * _TILE + at)
-                        second += simd.load(_LANES, weighted, at) * other
-                    squares[k, d, e * full] += simd.total(second)
-                    if e < d:
-                        squares[k, e, d] = squares[k, d, e]
+                    for t in range(STEPS):
+                        second += _get(weighted, t) * _get(centred, e * STEPS + t)
+                    squares[k, e, d] = squares[k, d, e] = squares[k, d, e] + simd.total(second)
     return counts, sums, squares
 
 

@@ -57,6 +57,11 @@ def log(probabilities: Any) -> Floats:
     return logs
 
 
+def in_rows(values: Any) -> Floats:
+    """Give floats in C order, the only kind of array that vector instructions read."""
+    return np.ascontiguousarray(values, float)
+
+
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
     """Make an empty array, or refuse at once if it is larger than the machine's memory."""
     size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize

@@ -10,7 +10,7 @@ from hmmkit.engine.jit import inline, kernel
 @np.errstate(invalid="ignore", divide="ignore")
 def run(block: Block, mode: Mode) -> Sweep | None:
     """Work through a block, or return None if that needs the log-space kernels."""
-    first, transitions, loglik, offsets, weights, (count_from, count_to), final = block
+    _, transitions, loglik, offsets, weights, (count_from, count_to), final = block
     n = transitions.n_states
     matrix = transitions.weights.reshape(-1, n, n)
     begins, lasts = offsets[:-1], offsets[1:] - 1
@@ -19,7 +19,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     schedule = begins[order], np.diff(offsets)[order]
 
     rows = loglik.copy()
-    rows[begins] = first
+    rows[begins] = block.first()
     shifts = rows.max(axis=1)
     rows -= shifts[:, None]
     np.exp(rows, out=rows)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, log
 from hmmkit.engine.transitions import Transitions
 
 # Scaled arithmetic drops terms below about 1e-300. That cannot show in any result while every
@@ -25,13 +25,17 @@ class Mode(Enum):
 class Block(NamedTuple):
     """Sequences, none of them empty, that one thread works through in one go."""
 
-    first: Floats  # (sequences, states): log start probability plus the first log-likelihood
+    log_start: Floats  # (states,) or (sequences, states)
     transitions: Transitions
     loglik: Floats  # (steps, states)
     offsets: Ints  # (sequences + 1,)
     weights: Floats  # (sequences,), or empty for ones: what each row of posteriors sums to
     counted: tuple[int, int]  # the range of steps whose outgoing moves are counted
     final: Array  # the result at the last step if a later block has settled it, or else empty
+
+    def first(self) -> Floats:
+        """Give the scores of each sequence's first step, of shape (sequences, states)."""
+        return self.loglik.take(self.offsets[:-1], axis=0) + self.log_start
 
 
 class Sweep(NamedTuple):
@@ -42,12 +46,12 @@ class Sweep(NamedTuple):
     """
 
     totals: Floats  # (sequences,): the log-likelihood, or the best path's score
-    rows: Floats  # (steps, states)
+    rows: Floats | Lazy  # (steps, states)
     in_logs: bool  # whether `rows` holds logarithms
     shifts: Floats  # (steps,)
     states: Array = np.empty(0)  # posteriors (steps, states), or the path (steps,)
     counts: Floats | None = None  # (1 or steps, arcs)
 
-    def log_rows(self, steps: int | slice) -> Floats:
+    def log_rows(self, steps: slice) -> Floats:
         """Give the logarithms of some rows."""
         return self.rows[steps] if self.in_logs else log(self.rows[steps])

@@ -75,7 +75,8 @@ def _normalise(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def _filter(part: Part) -> tuple[Floats, Floats]:
-    return _normalise(np.exp(part.sweep.rows) if part.sweep.in_logs else part.sweep.rows)
+    rows = part.sweep.rows[:]
+    return _normalise(np.exp(rows) if part.sweep.in_logs else rows)
 
 
 def log_likelihood(
@@ -286,7 +287,7 @@ def log_filtered(
 
     @np.errstate(invalid="ignore")
     def take(part: Part) -> Floats:
-        rows = (part.sweep.rows - log(_filter(part)[1])[:, None])[part.core]
+        rows = (part.sweep.rows[:] - log(_filter(part)[1])[:, None])[part.core]
         return np.where(np.isnan(rows), -np.inf, rows)
 
     trellis = Trellis(startprob, transitions, loglik, offsets)

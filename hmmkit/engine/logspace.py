@@ -18,7 +18,8 @@ _NEGLIGIBLE = 1e-100
 
 def run(block: Block, mode: Mode) -> Sweep:
     """Work through a block. From the step at which a sequence is impossible, `shifts` is -inf."""
-    first, transitions, loglik, offsets, masses, counted, final = block
+    _, transitions, loglik, offsets, masses, counted, final = block
+    first = block.first()
     bounds, origins, weights, arcs, slots = transitions.bundles
     graph = bounds, origins, weights
     n_steps, n = loglik.shape
@@ -32,7 +33,7 @@ def run(block: Block, mode: Mode) -> Sweep:
     if mode is Mode.FILTER or totals.min() == -np.inf:
         return sweep
 
-    lasts = sweep.rows[offsets[1:] - 1]
+    lasts = rows[offsets[1:] - 1, BUNDLE : BUNDLE + n]
     if mode is Mode.VITERBI:
         path = np.empty(n_steps, np.intp)
         path[offsets[1:] - 1] = final if len(final) else lasts.argmax(axis=1)

@@ -13,8 +13,8 @@ MOST_STATES = 64
 
 def run(block: Block, mode: Mode) -> Sweep | None:
     """Work through a block, or return None if that needs the log-space kernels."""
-    first, transitions, loglik, offsets, weights, counted, final = block
-    lanes = transitions.lanes
+    _, transitions, loglik, offsets, weights, counted, final = block
+    first, lanes = block.first(), transitions.lanes
     (n_steps, n), width = loglik.shape, len(lanes)
     totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
     if mode is Mode.VITERBI:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmmkit.engine import batched, logspace, registers
+from hmmkit.engine import batched, logspace, registers, strands
 from hmmkit.engine.arrays import Array, Floats, Ints, add
 from hmmkit.engine.block import Block, Mode, Sweep
 from hmmkit.engine.schedule import MARGIN, Piece, pieces
@@ -60,15 +60,16 @@ def run_kernels(block: Block, mode: Mode, in_logs: bool = False) -> Sweep:
     """Choose the kernels for a block; the log-space ones take whatever the others decline."""
     transitions, sweep = block.transitions, None
     if not (in_logs or transitions.sparse):
-        # Above 32 states, BLAS wins the backward pass once it has several sequences to step.
-        n, several = (
-            transitions.n_states,
-            len(block.first) > 3 and mode in (Mode.SMOOTH, Mode.COUNT),
-        )
-        if n <= (FEW_STATES if several or transitions.varying else registers.MOST_STATES):
-            sweep = registers.run(block, mode)
-        elif mode is not Mode.VITERBI:
-            sweep = batched.run(block, mode)
+        n, several = transitions.n_states, len(block.offsets) > 4
+        # With many states, BLAS wins once it has several sequences to step.
+        if n <= registers.MOST_STATES or mode is Mode.VITERBI or not several:
+            sweep = strands.run(block, mode)
+        if sweep is None:
+            shared = transitions.varying or (several and mode in (Mode.SMOOTH, Mode.COUNT))
+            if n <= (FEW_STATES if shared else registers.MOST_STATES):
+                sweep = registers.run(block, mode)
+            elif mode is not Mode.VITERBI:
+                sweep = batched.run(block, mode)
     return logspace.run(block, mode) if sweep is None else sweep
 
 
@@ -174,7 +175,7 @@ class Solver:
 
         def message(step: int) -> tuple[Floats, float]:
             """Give the scores that enter a step, and the level that was taken out of them."""
-            row = sweep.log_rows(step - 1)
+            row = sweep.log_rows(slice(step - 1, step))[0]
             level = combine.reduce(row)
             if level == -np.inf or step == high - low:
                 return row, level
@@ -199,12 +200,11 @@ class Solver:
         final: Array = _UNSETTLED,
     ) -> Sweep:
         loglik, transitions = self.trellis.scores(steps), self.trellis.transitions.window(steps)
-        first = loglik.take(offsets[:-1], axis=0) + start
         counted = (
             (piece.begin - steps.start, piece.end - steps.start) if mode is Mode.COUNT else (0, 0)
         )
         weights = self.trellis.weights[piece.sequences]
-        block = Block(first, transitions, loglik, offsets, weights, counted, final)
+        block = Block(start, transitions, loglik, offsets, weights, counted, final)
         return run_kernels(block, mode, self.in_logs)
 
     def _refuse_impossible(self, sweep: Sweep, begin: int) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hmmkit.engine.arrays import Floats, Ints, Lazy, log
+from hmmkit.engine.arrays import Floats, Ints, Lazy, in_rows, log
 from hmmkit.engine.transitions import prepare
 
 _UNWEIGHTED: Floats = np.empty(0)
@@ -73,7 +73,7 @@ class Trellis:
 
     def scores(self, steps: slice) -> Floats:
         """Give the log-likelihoods of some steps in the form that the kernels trust."""
-        loglik = np.ascontiguousarray(self.loglik[steps], dtype=float)
+        loglik = in_rows(self.loglik[steps])
         expected = steps.stop - steps.start, self.transitions.n_states
         if loglik.shape != expected:
             raise ValueError(f"Log-likelihoods have the shape {loglik.shape}, not {expected}.")

@@ -1,0 +1,202 @@
+"""Teaching numba a vector type, and emitting LLVM instructions for it."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+INT8, INT32, INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_DOUBLE, _FLOAT, _ZERO = ir.DoubleType(), types.float64, INT64(0)
+
+
+class _VectorType(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Vector{count}")
+
+
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        super().__init__(manager, vector, ir.VectorType(_DOUBLE, vector.count))
+
+
+register_model(_VectorType)(_VectorModel)
+
+
+class Code:
+    """Emits LLVM instructions for vectors of one width."""
+
+    def __init__(self, builder: Any, width: int) -> None:
+        self.builder, self.width = builder, width
+        self.floats = ir.VectorType(_DOUBLE, width)
+        self.ints = ir.VectorType(INT64, width)
+
+    def __getattr__(self, instruction: str) -> Any:
+        return getattr(self.builder, instruction)
+
+    def shuffle(self, vector: Any, order: list[int]) -> Any:
+        """Pick lanes in the given order."""
+        return self.shuffle_vector(vector, vector, ir.VectorType(INT32, len(order))(order))
+
+    def lane(self, vector: Any, index: int) -> Any:
+        """Put one lane's value in all."""
+        return self.shuffle(vector, [index] * self.width)
+
+    def spread(self, value: Any) -> Any:
+        """Make a vector of a number, and leave a vector as it is."""
+        if isinstance(value, float):
+            return self.floats([value] * self.width)
+        if isinstance(value.type, ir.VectorType):
+            return value
+        empty = ir.VectorType(value.type, self.width)(ir.Undefined)
+        return self.lane(self.insert_element(empty, value, INT32(0)), 0)
+
+    def at(self, data: Any, index: Any, row: Any = _ZERO) -> Any:
+        """Give the address of the vector `row` widths after a position."""
+        address = self.gep(data, [self.add(index, self.mul(row, INT64(self.width)))])
+        return self.bitcast(address, ir.VectorType(data.type.pointee, self.width).as_pointer())
+
+    def row(self, data: Any, index: Any, row: Any = _ZERO) -> Any:
+        """Read the vector at that address."""
+        return self.load(self.at(data, index, row), align=8)
+
+    def some(self, data: Any, index: Any, count: Any, fill: Any) -> Any:
+        """Read `count` lanes, and fill the others."""
+        arguments = self.at(data, index), INT32(8), self.first(count), self.spread(fill)
+        return self.masked("load", self.floats, *arguments)
+
+    def first(self, count: Any) -> Any:
+        """Mark the first `count` lanes."""
+        return self.icmp_signed("<", self.ints(list(range(self.width))), self.spread(count))
+
+    def larger(self, a: Any, b: Any) -> Any:
+        """Take the larger in each lane; `a` if either is NaN."""
+        return self.select(self.fcmp_ordered(">", b, a), b, a)
+
+    def plus(self, a: Any, b: Any) -> Any:
+        """Add, fused with a product where that is possible."""
+        return self.fadd(a, self.spread(b), flags=["contract"])
+
+    def times(self, a: Any, b: Any) -> Any:
+        """Multiply."""
+        return self.fmul(self.spread(a), self.spread(b), flags=["contract"])
+
+    def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
+        """Evaluate the even and the odd terms side by side, each by Horner's rule."""
+        square = self.times(x, x)
+        even, odd = (
+            reduce(
+                lambda value, term: self.plus(self.times(square, value), term),
+                coefficients[parity::2][::-1],
+            )
+            for parity in (0, 1)
+        )
+        return self.plus(self.times(odd, x), even)
+
+    def over_rows(self, vector: Any, count: Any, start: list[Any], step: Any) -> list[Any]:
+        """Fold ``step(state, [(row number, that lane spread out), ...])`` over the first rows."""
+        if self.width <= 4:
+            return list(step(None, [(INT64(i), self.lane(vector, i)) for i in range(self.width)]))
+        # Lanes of a wide vector spread faster from memory, and a loop skips the padding.
+        group = 2 if self.width == 8 else 4
+        cell, *slots = (
+            cgutils.alloca_once_value(self.builder, value) for value in (vector, *start)
+        )
+        lanes = self.bitcast(cell, _DOUBLE.as_pointer())
+        with cgutils.for_range_slice(self.builder, INT64(0), count, INT64(group)) as (first, _):
+            numbers = [self.add(first, INT64(i)) for i in range(group)]
+            rows = [(i, self.spread(self.load(self.gep(lanes, [i])))) for i in numbers]
+            for slot, value in zip(slots, step([*map(self.load, slots)], rows), strict=True):
+                self.store(value, slot)
+        return [*map(self.load, slots)]
+
+    def across(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
+        """Combine the lanes into one number."""
+        width = self.width
+        while width := width // 2:
+            halves = (list(range(start, start + width)) for start in (0, width))
+            vector = combine(*(self.shuffle(vector, half) for half in halves))
+        return self.extract_element(vector, INT32(0))
+
+    def masked(self, verb: str, result: Any, *arguments: Any) -> Any:
+        """Load or store only the marked lanes."""
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        name = f"llvm.masked.{verb}.v{self.width}f64.p0"
+        return self.call(cgutils.get_or_insert_function(self.module, signature, name), arguments)
+
+
+def tree(combine: Callable[[Any, Any], Any], terms: list[Any]) -> Any:
+    """Combine neighbours pairwise, which keeps the chain of dependent instructions short."""
+    while len(terms) > 1:
+        terms = [combine(a, b) for a, b in zip(terms[::2], terms[1::2], strict=True)]
+    return terms[0]
+
+
+def operation(result: Any = _VectorType) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn ``emit(code, *values)`` into a function for kernels. Arrays arrive as pointers."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            kinds = signature.args[0]
+            values = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(kinds, cgutils.unpack_tuple(builder, values[0]), strict=True)
+            ]
+            return emit(Code(builder, _width(kinds)), *values)
+
+        def typed(context: Any, *kinds: Any) -> Any:
+            arrays = [kind for kind in kinds if isinstance(kind, types.Array)]
+            if any(
+                kind.layout != "C" or kind.dtype not in (_FLOAT, types.uint8) for kind in arrays
+            ):
+                return None  # Flat positions would read the wrong values, so refuse to compile.
+            returned = _VectorType(_width(kinds)) if result is _VectorType else result
+            return returned(types.StarArgTuple.from_types(kinds)), generate
+
+        typed.__name__, typed.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(typed)
+
+    return define
+
+
+def _width(kinds: Any) -> int:
+    return next(int(k.count) for k in kinds if isinstance(k, _VectorType | types.UniTuple))
+
+
+def _address(context: Any, array: Any) -> Any:
+    """Give the address of an array's data, inside a kernel."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, INT64)
+
+    return types.int64(array), generate
+
+
+address: Callable[[Any], int] = intrinsic(_address)
+
+
+def _define_arithmetic(instruction: str, *symbols: Callable[[Any, Any], Any]) -> None:
+    def typing(context: Any) -> Any:
+        return lambda a, b: next((x for x in (a, b) if isinstance(x, _VectorType)), None)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        code = Code(builder, signature.return_type.count)
+        return getattr(code, instruction)(*map(code.spread, values), flags=["contract"])
+
+    for symbol in symbols:
+        type_callable(symbol)(typing)
+        for kinds in (_VectorType, _VectorType), (_VectorType, _FLOAT), (_FLOAT, _VectorType):
+            lower_builtin(symbol, *kinds)(generate)
+
+
+_define_arithmetic("fadd", operator.add, operator.iadd)
+_define_arithmetic("fsub", operator.sub, operator.isub)
+_define_arithmetic("fmul", operator.mul, operator.imul)
+_define_arithmetic("fdiv", operator.truediv, operator.itruediv)
