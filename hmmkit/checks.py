@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from hmmkit.engine.arrays import Array, Floats
+from hmmkit.engine.reductions import within
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
     """Refuse anything but a whole number of at least `least`."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+    if not isinstance(value, int | Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
@@ -21,7 +22,7 @@ def check_probabilities(name: str, values: Any, ndim: int) -> Floats:
     rows = np.array(values, dtype=float)
     if rows.ndim != ndim or not rows.size:
         raise ValueError(f"{name} must have {ndim} dimension(s), but its shape is {rows.shape}.")
-    if not rows.min() >= 0:
+    if not within(rows, 0, np.inf):
         raise ValueError(f"{name} cannot hold negative values or NaN.")
     check_sums(name, rows.sum(axis=-1))
     return rows
@@ -29,7 +30,8 @@ def check_probabilities(name: str, values: Any, ndim: int) -> Floats:
 
 def check_sums(name: str, sums: Floats) -> None:
     """Refuse rows of probabilities that do not sum to 1."""
-    if (wrong := np.abs(sums - 1) > 1e-5).any():
+    if not within(sums, 1 - 1e-5, 1 + 1e-5):
+        wrong = ~(np.abs(sums - 1) <= 1e-5)
         row = f"Row {np.argmax(wrong)} of " if np.ndim(sums) else ""
         raise ValueError(
             f"{row}{name} must sum to 1, but sums to {np.extract(wrong, sums)[0]:.6g}."

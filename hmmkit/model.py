@@ -17,6 +17,7 @@ from hmmkit.data.sequences import Sequences
 from hmmkit.data.tables import as_floats, encode_columns, positions, width
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats, Ints, add
+from hmmkit.engine.reductions import total
 
 
 class Inputs(NamedTuple):
@@ -139,7 +140,7 @@ class Model:
             *self.inputs(batch), weights=batch.weights, collect=collect, n_jobs=n_jobs
         )
         stats["chain"] = stats.get("chain", {}) | {"first": first, "moves": moves}
-        stats["log_likelihood"] = totals.sum() if batch.weights is None else totals @ batch.weights
+        stats["log_likelihood"] = total(totals if batch.weights is None else totals * batch.weights)
         return cast(Statistics, stats)
 
     def update(self, stats: Statistics) -> None:

@@ -11,6 +11,7 @@ from hmmkit.checks import check_probabilities
 from hmmkit.component import TINY, Axes, Component, Statistics
 from hmmkit.engine import Transitions, stationary
 from hmmkit.engine.arrays import Array, Floats, Ints
+from hmmkit.engine.reductions import total
 
 
 class Chain(Component, ABC):
@@ -90,7 +91,7 @@ class Chain(Component, ABC):
 
     def _update_start(self, first: Floats) -> None:
         counts = first + (TINY if self.first_ is None else TINY * self.first_)
-        self.startprob_ = counts / counts.sum()
+        self.startprob_ = counts / total(counts)
 
     def _free_starts(self) -> int:
         if self.tied_ or self._held_share("startprob"):
@@ -100,7 +101,7 @@ class Chain(Component, ABC):
     def widen_start(self, n_sequences: float, occupancy: Floats) -> None:
         """Add to the observed starts one sequence that begins at a random step of the data."""
         shares = occupancy + TINY if self.first_ is None else (occupancy + TINY) * self.first_
-        self.startprob_ = (n_sequences * self.startprob_ + shares / shares.sum()) / (
+        self.startprob_ = (n_sequences * self.startprob_ + shares / total(shares)) / (
             n_sequences + 1
         )
         self.restore_held()

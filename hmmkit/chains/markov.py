@@ -13,6 +13,7 @@ from hmmkit.checks import check_probabilities, check_sums, state_mask
 from hmmkit.component import TINY, Statistics
 from hmmkit.engine import Transitions, stationary
 from hmmkit.engine.arrays import Array, Floats, Ints
+from hmmkit.engine.reductions import proportions
 from hmmkit.memo import derived
 from hmmkit.saved import exported_from
 
@@ -231,5 +232,6 @@ class Markov(Chain):
 
 
 def _normalise(weights: Any) -> Any:
-    rows = weights / weights.sum(axis=1)[:, None]
-    return rows if isinstance(rows, np.ndarray) else sparse.csr_array(rows)
+    if isinstance(weights, np.ndarray):
+        return proportions(weights)
+    return sparse.csr_array(weights / weights.sum(axis=1)[:, None])

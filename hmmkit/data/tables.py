@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from hmmkit.engine.arrays import Floats
+from hmmkit.engine.reductions import extremes
 
 _LARGEST = 1e150  # Squares must not overflow.
 
@@ -100,7 +101,8 @@ def as_floats(table: Any) -> Floats:
     X: Floats = np.ascontiguousarray(table, dtype=float)
     if X.ndim == 1:
         X = X[:, None]
-    if np.fmax.reduce(np.abs(X), axis=None, initial=0.0) > _LARGEST:
+    least, most, _ = extremes(X.ravel())
+    if least < -_LARGEST or most > _LARGEST:
         refuse(X, np.abs(X) > _LARGEST, "Values cannot be infinite (infinity) or beyond 1e150")
     return X
 

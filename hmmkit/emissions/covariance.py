@@ -47,15 +47,20 @@ def count_free(kind: str, n_states: int, n_features: int) -> int:
     return size * (n_features + 1) // (2 * n_features) if kind in ("full", "tied") else size
 
 
-@kernel
 def whiten(stacked: Floats) -> tuple[Floats, Floats]:
     """Give the inverse Cholesky factors, stacked, and the logarithms of their determinants.
 
-    A matrix that is not positive definite gives NaN. LAPACK would take far longer to be called.
+    A matrix that is not positive definite gives NaN.
     """
-    n_states, n, last = stacked.shape
-    whiteners, log_scales = np.zeros(stacked.shape), np.zeros(n_states)
-    left = stacked.copy()
+    found = np.zeros(stacked.shape), np.zeros(len(stacked))
+    _eliminate(np.array(stacked, float, order="C"), *found)
+    return found
+
+
+@kernel
+def _eliminate(left: Floats, whiteners: Floats, log_scales: Floats) -> None:
+    """Do Gaussian elimination, in less time than it takes to call LAPACK on small matrices."""
+    n_states, n, last = left.shape
     for k in range(n_states):
         for d in range(n):
             diagonal = d if last > 1 else 0
@@ -71,7 +76,6 @@ def whiten(stacked: Floats) -> tuple[Floats, Floats]:
             for e in range(diagonal + 1):
                 whiteners[k, d, e] /= math.sqrt(pivot)
             log_scales[k] -= math.log(pivot) / 2
-    return whiteners, log_scales
 
 
 def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Floats:

@@ -47,7 +47,7 @@ def _centre(
                 other = e if last > 1 else d
                 spread = squares[k, d, e] / weight - shifts[d] * shifts[other]
                 scatter[k, d, e] = (spread + biases[d] * biases[other]) * (weight / counts[k])
-            # Moments about a distant origin cancel. It moves rarely, so that online sums stay valid.
+            # Moments about a distant origin cancel. It moves rarely, to keep online sums valid.
             if shifts[d] ** 2 > 1e4 * scatter[k, d, min(d, last - 1)] + floor[d]:
                 moved[k, d] = means[k, d]
     return means, scatter, moved
@@ -190,7 +190,7 @@ class Elliptical(Family):
 
     def _moments(self, X: Floats, weights: Floats) -> Statistics:
         full = self.covariance_type in ("full", "tied")
-        mass, sums, squares = moments(in_rows(X), in_rows(weights), self._origins, full)
+        mass, sums, squares = moments(X, weights, self._origins, full)
         return {"mass": mass, "sums": sums, "squares": squares}
 
     def update(self, stats: Statistics) -> None:

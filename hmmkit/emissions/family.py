@@ -11,6 +11,7 @@ from hmmkit.data.clustering import cluster
 from hmmkit.data.tables import as_floats
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats
+from hmmkit.engine.reductions import within
 
 # A state with less weight than this keeps its parameters.
 EMPTY = 1e-12
@@ -59,8 +60,7 @@ class Family(Emission):
         for name, allowed in self._ranges.items():
             if (given := getattr(self, name + "_init")) is not None:
                 values = np.array(given, dtype=float)
-                low, high = _LIMITS[allowed]
-                if not ((values >= low) & (values <= high)).all():
+                if not within(values, *_LIMITS[allowed]):
                     raise ValueError(f"{name} must be {allowed}, and not NaN.")
                 setattr(self, name + "_", self._shaped(name, values))
         return self

@@ -9,18 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmkit.engine import simd
-from hmmkit.engine.arrays import Floats
-from hmmkit.engine.jit import inline, kernel
-from hmmkit.engine.simd import Vector
+from hmmkit.engine.arrays import Floats, in_rows
+from hmmkit.engine.jit import kernel
 from hmmkit.engine.tiles import STEPS, scratch, turn, unturn
 
 _WIDTH = 32
 _LANES, _ROWS = (0,) * _WIDTH, _WIDTH * STEPS
-
-
-@inline
-def _get(tile: Floats, position: int) -> Vector:
-    return simd.load(_LANES, tile, position * _WIDTH)
+_get, _put, _spread = simd.of_width(_WIDTH)
 
 
 @kernel
@@ -42,22 +37,22 @@ def log_kernel(
             for t in range(min(STEPS, len(X) - begin)):
                 squares = simd.full(_LANES, 0.0)
                 for d in range(n):
+                    diagonal = (k * n + d) * whiteners.shape[2] + d * full
                     value = _get(tile, t * n + d) - means[k, d]
-                    white = value * whiteners[k, d, np.uintp(d * full)]
+                    white = value * _spread(whiteners, diagonal)
                     if full:
-                        simd.store(centred, d * _WIDTH, value)
+                        _put(centred, d, value)
                         for e in range(d):
-                            white += _get(centred, e) * whiteners[k, d, e]
+                            white += _get(centred, e) * _spread(whiteners, diagonal - d + e)
                     squares += white * white
                 gaps += squares
                 if len(dofs):
                     squares = simd.log(squares * (1 / dofs[k]) + 1.0) * (dofs[k] + n)
-                simd.store(results, (t * n_states + k) * _WIDTH, constants[k] - squares * 0.5)
+                _put(results, t * n_states + k, constants[k] - squares * 0.5)
         unturn(out, begin, STEPS, results, 0, n_states, _WIDTH)
     return out[: len(X)], bool(np.isnan(simd.total(gaps)))
 
 
-@kernel
 def moments(
     X: Floats, weights: Floats, origins: Floats, full: bool
 ) -> tuple[Floats, Floats, Floats]:
@@ -66,8 +61,16 @@ def moments(
     The second have the shape (n_states, n_features, n_features), or a last axis of 1 unless `full`.
     """
     n_states, n = origins.shape
-    counts, sums = np.zeros(n_states), np.zeros(origins.shape)
-    squares = np.zeros((n_states, n, n if full else 1))
+    sums = np.zeros(n_states), np.zeros((n_states, n)), np.zeros((n_states, n, n if full else 1))
+    _add_moments(in_rows(X), in_rows(weights), origins, *sums)
+    return sums
+
+
+@kernel
+def _add_moments(
+    X: Floats, weights: Floats, origins: Floats, counts: Floats, sums: Floats, squares: Floats
+) -> None:
+    (n_states, n), full = origins.shape, squares.shape[2] > 1
     tile, shares = scratch(n * _ROWS), scratch(n_states * _ROWS)
     centred, weighted = scratch(n * _ROWS), scratch(_ROWS)
     zero = simd.full(_LANES, 0.0)
@@ -89,16 +92,15 @@ def moments(
                     counts[k] += simd.total(mass)
                 sums[k, d] += simd.total(first)
                 squares[k, d, d * full] += simd.total(second)
-                for t in range(STEPS if squares.shape[2] > 1 else 0):
+                for t in range(STEPS * full):
                     value = _get(tile, t * n + d) - origins[k, d]
-                    simd.store(centred, (d * STEPS + t) * _WIDTH, value)
-                    simd.store(weighted, t * _WIDTH, value * _get(shares, t * n_states + k))
+                    _put(centred, d * STEPS + t, value)
+                    _put(weighted, t, value * _get(shares, t * n_states + k))
                 for e in range(d * full):
                     second = zero
                     for t in range(STEPS):
                         second += _get(weighted, t) * _get(centred, e * STEPS + t)
                     squares[k, e, d] = squares[k, d, e] = squares[k, d, e] + simd.total(second)
-    return counts, sums, squares
 
 
 class Conditioned(NamedTuple):

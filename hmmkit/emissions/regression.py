@@ -17,7 +17,7 @@ from hmmkit.emissions.base import Emission
 from hmmkit.emissions.family import EMPTY
 from hmmkit.emissions.gaussian import Gaussian
 from hmmkit.emissions.quadratic import condition, moments
-from hmmkit.engine.arrays import Floats, Ints, in_rows
+from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.saved import exported_from
 
 
@@ -181,7 +181,7 @@ class Regression(Emission):
         if weights.shape != (len(X), len(self.coefs_)) or X.shape[1] != self._origins.shape[1]:
             raise ValueError("X and weights do not fit the numbers of features and states.")
         rows, shares = X.compress(whole, axis=0), weights.compress(whole, axis=0)
-        counts, sums, squares = moments(in_rows(rows), in_rows(shares), self._origins, True)
+        counts, sums, squares = moments(rows, shares, self._origins, True)
         for k, means in enumerate(self._means(X[partial])) if len(partial) else ():
             residuals = X[partial, :m] - means.T
             for part in condition(residuals, np.zeros((1, m)), self._stacked()[k, None]):

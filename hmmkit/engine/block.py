@@ -25,7 +25,7 @@ class Mode(Enum):
 class Block(NamedTuple):
     """Sequences, none of them empty, that one thread works through in one go."""
 
-    log_start: Floats  # (states,) or (sequences, states)
+    log_start: Floats  # (1 or sequences, states)
     transitions: Transitions
     loglik: Floats  # (steps, states)
     offsets: Ints  # (sequences + 1,)

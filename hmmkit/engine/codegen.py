@@ -137,8 +137,13 @@ def tree(combine: Callable[[Any, Any], Any], terms: list[Any]) -> Any:
     return terms[0]
 
 
-def operation(result: Any = _VectorType) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Turn ``emit(code, *values)`` into a function for kernels. Arrays arrive as pointers."""
+def operation(
+    result: Any = _VectorType, width: int = 0
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn ``emit(code, *values)`` into a function for kernels. Arrays arrive as pointers.
+
+    Without a `width`, it is that of the first vector or tuple among the arguments.
+    """
 
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -149,7 +154,7 @@ def operation(result: Any = _VectorType) -> Callable[[Callable[..., Any]], Calla
                 else value
                 for kind, value in zip(kinds, cgutils.unpack_tuple(builder, values[0]), strict=True)
             ]
-            return emit(Code(builder, _width(kinds)), *values)
+            return emit(Code(builder, width or _width(kinds)), *values)
 
         def typed(context: Any, *kinds: Any) -> Any:
             arrays = [kind for kind in kinds if isinstance(kind, types.Array)]
@@ -157,7 +162,7 @@ def operation(result: Any = _VectorType) -> Callable[[Callable[..., Any]], Calla
                 kind.layout != "C" or kind.dtype not in (_FLOAT, types.uint8) for kind in arrays
             ):
                 return None  # Flat positions would read the wrong values, so refuse to compile.
-            returned = _VectorType(_width(kinds)) if result is _VectorType else result
+            returned = _VectorType(width or _width(kinds)) if result is _VectorType else result
             return returned(types.StarArgTuple.from_types(kinds)), generate
 
         typed.__name__, typed.__doc__ = emit.__name__, emit.__doc__

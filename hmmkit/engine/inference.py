@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, allocate, log
 from hmmkit.engine.block import Mode
-from hmmkit.engine.jit import kernel
+from hmmkit.engine.reductions import proportions, sum_of_rows
 from hmmkit.engine.solver import Part, Solver
 from hmmkit.engine.transitions import Transitions, prepare
 from hmmkit.engine.trellis import Trellis
@@ -63,20 +63,13 @@ def _states(part: Part) -> Array:
     return part.sweep.states[part.core]
 
 
-@kernel
-def _normalise(rows: Floats) -> tuple[Floats, Floats]:
-    shares, sums = np.empty(rows.shape), np.zeros(len(rows))
-    for t in range(len(rows)):
-        for j in range(rows.shape[1]):
-            sums[t] += rows[t, j]
-        for j in range(rows.shape[1]):
-            shares[t, j] = rows[t, j] / sums[t]
-    return shares, sums
-
-
-def _filter(part: Part) -> tuple[Floats, Floats]:
+def _scaled(part: Part) -> Floats:
     rows = part.sweep.rows[:]
-    return _normalise(np.exp(rows) if part.sweep.in_logs else rows)
+    return np.exp(rows) if part.sweep.in_logs else rows
+
+
+def _log_sums(part: Part) -> Floats:
+    return log(np.einsum("tk->t", _scaled(part)))
 
 
 def log_likelihood(
@@ -115,7 +108,7 @@ def step_log_likelihood(
     """
 
     def take(part: Part) -> Floats:
-        level = log(_filter(part)[1])
+        level = _log_sums(part)
         before = np.concatenate(([0.0], np.where(level[:-1] > -np.inf, level[:-1], 0)))[part.core]
         before[part.starts] = 0
         return part.sweep.shifts[part.core] + level[part.core] - before
@@ -141,7 +134,7 @@ def filtered(
     """
     trellis = Trellis(startprob, transitions, loglik, offsets)
     out = allocate(trellis.loglik.shape)
-    return _gather(trellis, Mode.FILTER, lambda p: _filter(p)[0][p.core], out, n_jobs)[1]
+    return _gather(trellis, Mode.FILTER, lambda p: proportions(_scaled(p))[p.core], out, n_jobs)[1]
 
 
 def last_filtered(startprob: ArrayLike, transitions: Any, loglik: Scores) -> Floats:
@@ -154,7 +147,7 @@ def last_filtered(startprob: ArrayLike, transitions: Any, loglik: Scores) -> Flo
     trellis = Trellis(startprob, transitions, loglik, None)
 
     def collect(part: Part) -> Floats | None:
-        return _filter(part)[0][-1] if part.steps.stop == trellis.n_steps else None
+        return proportions(_scaled(part))[-1] if part.steps.stop == trellis.n_steps else None
 
     return np.array(Solver(trellis, Mode.FILTER, collect).run()[1])
 
@@ -234,7 +227,7 @@ def expected_counts(
         if chain.varying:
             moves = moves[part.core.start + 1 : part.core.stop + 1].reshape(-1, n, n)
             summed = moves.sum(axis=0)
-        first = np.add.reduce(states.take(part.starts, axis=0))
+        first = sum_of_rows(states, part.starts)
         return {
             "first": first,
             "moves": summed,
@@ -287,7 +280,7 @@ def log_filtered(
 
     @np.errstate(invalid="ignore")
     def take(part: Part) -> Floats:
-        rows = (part.sweep.rows[:] - log(_filter(part)[1])[:, None])[part.core]
+        rows = (part.sweep.rows[:] - _log_sums(part)[:, None])[part.core]
         return np.where(np.isnan(rows), -np.inf, rows)
 
     trellis = Trellis(startprob, transitions, loglik, offsets)

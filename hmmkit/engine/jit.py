@@ -1,7 +1,9 @@
 """The two ways in which hmmkit compiles a function."""
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -24,6 +26,17 @@ class _Cache(FunctionCache):
             return self._load_overload(sig, target_context)
 
 
+def _without_collector(compile: Callable[[Any], Any], signature: Any) -> Any:
+    """Compile with the garbage collector paused, whose rounds would add a quarter to the time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return compile(signature)
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function with numba on first use, without the GIL and with an on-disk cache.
 
@@ -36,6 +49,7 @@ def kernel(function: Function) -> Function:
     callable
     """
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled.compile = partial(_without_collector, compiled.compile)
     with suppress(RuntimeError):  # No writable folder: compile once per process instead.
         compiled._cache = _Cache(function)
     return cast(Function, compiled)

@@ -56,6 +56,37 @@ def store_first(code: Code, array: Any, index: Any, count: Any, vector: Any) -> 
     code.masked("store", ir.VoidType(), vector, code.at(array, index), INT32(8), code.first(count))
 
 
+def of_width(width: int) -> tuple[Any, Any, Any]:
+    """Make ``get``, ``put`` and ``spread``, for arrays whose positions count whole vectors."""
+
+    @operation(width=width)
+    def get(code: Code, array: Any, position: Any) -> Any:
+        return code.row(array, INT64(0), position)
+
+    @operation(types.void, width)
+    def put(code: Code, array: Any, position: Any, vector: Any) -> None:
+        code.store(code.spread(vector), code.at(array, INT64(0), position), align=8)
+
+    @operation(width=width)
+    def spread(code: Code, array: Any, index: Any) -> Any:
+        """Put the one number at a flat index in every lane."""
+        return code.spread(code.load(code.gep(array, [index])))
+
+    return get, put, spread
+
+
+@operation()
+def plus(code: Code, best: Any, a: Any, b: Any) -> Any:
+    """Join alternatives: add probabilities or, for the `best` path, take the larger score."""
+    return code.select(best, code.larger(a, b), code.plus(a, b))
+
+
+@operation()
+def times(code: Code, best: Any, a: Any, b: Any) -> Any:
+    """Join consecutive events: multiply probabilities or, for the `best` path, add scores."""
+    return code.select(best, code.plus(a, b), code.times(a, b))
+
+
 @operation()
 def maximum(code: Code, a: Any, b: Any) -> Any:
     """Take the larger value in each lane; `a` if either is NaN."""

@@ -127,7 +127,8 @@ class Solver:
 
     def _whole(self, piece: Piece) -> _Outcome:
         sequences, begin, end = piece[:3]
-        offsets = self.trellis.offsets[sequences.start : sequences.stop + 1] - begin
+        offsets = self.trellis.offsets[sequences.start : sequences.stop + 1]
+        offsets = offsets - begin if begin else offsets
         steps, start = slice(begin, end), self.trellis.start(sequences)
         sweep = self._sweep(self.mode, piece, steps, start, offsets)
         self._refuse_impossible(sweep, begin)
@@ -164,9 +165,9 @@ class Solver:
         begin, end = piece.begin - low, piece.end - low
         if entry is None:
             anywhere = np.zeros(transitions.n_states)
-            entry = anywhere if piece.cut_before else self.trellis.start(piece.sequences)
+            entry = anywhere if piece.cut_before else self.trellis.start(piece.sequences)[0]
         offsets = np.array((0, high - low))
-        sweep = self._sweep(mode, piece, slice(low, high), entry, offsets, final)
+        sweep = self._sweep(mode, piece, slice(low, high), entry[None], offsets, final)
         if not margin:
             self._refuse_impossible(sweep, low)
         elif sweep.totals[0] == -np.inf:

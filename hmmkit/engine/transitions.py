@@ -1,12 +1,14 @@
 """The three forms of transitions, and the layouts that the kernels read."""
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from hmmkit.engine.arrays import Arcs, Floats, Ints, Lazy, aligned, log
+from hmmkit.engine.arrays import Arcs, Floats, Ints, Lazy, aligned, in_rows, log
+from hmmkit.engine.reductions import within
 
 FEW_STATES = 32
 BUNDLE = 8
@@ -122,7 +124,7 @@ class Transitions:
             flat = np.full((1, self.n_states**2), -np.inf if self._is_log else 0.0)
             flat[0, self._present[0]] = self._present[1]
             return flat
-        return np.ascontiguousarray(self.values[:]).reshape(-1, self.n_states**2)
+        return in_rows(self.values[:]).reshape(-1, self.n_states**2)
 
     @_Once
     def weights(self) -> Floats:
@@ -130,7 +132,7 @@ class Transitions:
         if self._is_log:
             with np.errstate(over="ignore"):
                 return np.exp(self._flat)
-        if not np.minimum.reduce(self._flat, None, initial=0) >= 0:
+        if not within(self._flat, 0, np.inf):
             raise ValueError("Transition probabilities cannot be negative or NaN.")
         return self._flat
 
@@ -138,7 +140,7 @@ class Transitions:
     def log_weights(self) -> Floats:
         """The logarithms of `weights`."""
         logs = self._flat if self._is_log else log(self.weights)
-        if not np.maximum.reduce(logs, None, initial=0) < np.inf:
+        if not within(logs, -np.inf, sys.float_info.max):
             raise ValueError("Transition scores cannot be NaN or +inf.")
         return logs
 

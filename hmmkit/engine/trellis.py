@@ -57,10 +57,12 @@ class Trellis:
         if not shortest:
             self.filled, self.offsets = np.flatnonzero(np.diff(bounds)), np.unique(bounds)
 
-        self.log_start = log(startprob)
+        self.log_start = log(in_rows(startprob))
         if self.log_start.shape not in ((n,), (self.n_sequences, n)):
             raise ValueError(f"startprob has the shape {self.log_start.shape}, not ({n},).")
-        if self.log_start.ndim == 2 and self.filled is not None:
+        if self.log_start.ndim == 1:
+            self.log_start = self.log_start[None]
+        elif self.filled is not None:
             self.log_start = self.log_start[self.filled]
 
         self.weights = _UNWEIGHTED
@@ -80,8 +82,8 @@ class Trellis:
         return loglik
 
     def start(self, sequences: slice) -> Floats:
-        """Give the log start probabilities of some sequences."""
-        return self.log_start if self.log_start.ndim == 1 else self.log_start[sequences]
+        """Give the log start probabilities of some sequences, or one row for them all."""
+        return self.log_start if len(self.log_start) == 1 else self.log_start[sequences]
 
     def with_empty(self, totals: Floats) -> Floats:
         """Put zeros for the empty sequences among the others' totals."""

@@ -67,8 +67,8 @@ def test_a_chain_may_remember_for_several_strands(leave, taken, solved):
 
 
 def test_a_backward_memory_longer_than_the_forward_one_is_noticed(monkeypatch, solved):
-    smooth = strands._smooth
-    monkeypatch.setattr(strands, "_smooth", lambda *a: smooth(*a[:-3], 8, *a[-2:]))
+    smooth = strands.smooth
+    monkeypatch.setattr(strands, "smooth", lambda *a: smooth(*a[:5], 8, *a[6:]))
     loglik = 0.3 * np.random.default_rng(0).normal(size=(1100, 2))
     check([0.5, 0.5], np.array([[0.8, 0.2], [0.2, 0.8]]), loglik, [1100])
     assert solved == {Mode.FILTER, Mode.VITERBI}

@@ -1,0 +1,137 @@
+"""The strands' forward recursion: in scaled probabilities or, for the `best` path, in scores."""
+
+import numpy as np
+
+from hmmkit.engine import simd
+from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.engine.block import SMALLEST
+from hmmkit.engine.jit import inline, kernel
+from hmmkit.engine.simd import Lanes, Vector, plus, times
+from hmmkit.engine.strands.layout import LANES, WIDTH, flag, get, put, spread, two_products
+from hmmkit.engine.tiles import STEPS, scratch, turn, unturn
+
+_MOST_ROUNDS = 5
+_AGREEMENT = 1e-13
+
+
+@kernel
+def forward(
+    known: Lanes,
+    viterbi: Lanes,
+    log_start: Floats,
+    matrix: Floats,
+    loglik: Floats,
+    offsets: Ints,
+    starts: Ints,
+    totals: Floats,
+    shifts: Floats,
+) -> tuple[Floats, Floats, int]:
+    """Give the rows, the scaled scores, and the steps that the chain took to forget; 0 on failure.
+
+    The last three arguments are filled in. `starts` flags the sequences' first steps, the padding,
+    and in its extra entry what follows each strand.
+    """
+    n, best, length = len(known) or loglik.shape[1], len(viterbi) > 0, len(starts) - 1
+    rows, scores = scratch((length + 1) * n * WIDTH), scratch(length * n * WIDTH)
+    tops, levels = scratch(length * WIDTH), scratch(length // STEPS * WIDTH)
+    earlier, neutral = scratch(n * WIDTH), simd.full(LANES, 0.0 if best else 1.0)
+    for sequence in range(len(totals)):
+        starts[offsets[sequence] % length] |= 1 << offsets[sequence] // length
+    flag(starts, len(loglik), length * WIDTH)
+    starts[length] = starts[0] >> 1 | 1 << WIDTH - 1
+    for j in range(n):
+        put(rows, j, neutral)
+
+    met, memory = False, -length
+    while not met and memory < _MOST_ROUNDS * length:
+        tile, again = memory % length, memory >= 0
+        last = (tile + STEPS) * n
+        if again:
+            for j in range(n):
+                put(earlier, j, get(rows, last + j))
+                neighbours = simd.load(LANES, rows, (length * n + j) * WIDTH - 1)
+                put(rows, j, simd.where(1, neutral, neighbours))
+        else:
+            turn(loglik, tile, length, scores, tile * n * WIDTH, n, WIDTH)
+            if not _prepare(best, n, log_start, starts, tile, scores, tops):
+                break
+        if not _advance(best, n, matrix, starts, tile, scores, rows):
+            break
+        # Rescaling once a tile is enough, and keeps the division out of the steps' way.
+        level = _row_sum(best, n, rows, last)
+        put(levels, tile // STEPS, level if best else simd.log(level))
+        met, inverse = again, 0.0 - level if best else 1.0 / level
+        for j in range(n):
+            value = times(best, get(rows, last + j), inverse)
+            put(rows, last + j, value)
+            room = (neutral if best else value) * _AGREEMENT
+            met = met and simd.within(get(earlier, j), value - room, value + room)
+        memory += STEPS
+
+    for tile in range(0, length if met else 0, STEPS):
+        put(tops, tile + STEPS - 1, get(tops, tile + STEPS - 1) + get(levels, tile // STEPS))
+        unturn(shifts, tile, length, tops, tile * WIDTH, 1, WIDTH)
+    return rows, scores, memory * (met and _add_up(best, n, offsets, shifts, rows, totals))
+
+
+@inline
+def _row_sum(best: bool, n: int, rows: Floats, at: int) -> Vector:
+    found = get(rows, at)
+    for j in range(1, n):
+        found = plus(best, found, get(rows, at + j))
+    return found
+
+
+@inline
+def _prepare(
+    best: bool, n: int, log_start: Floats, starts: Ints, tile: int, scores: Floats, tops: Floats
+) -> bool:
+    """Take the top score out of each step of a tile, and tell whether all were numbers."""
+    faults = simd.full(LANES, 0.0)
+    for t in range(tile, tile + STEPS):
+        fresh = starts[np.uintp(t)]
+        for j in range(n if fresh else 0):
+            value = get(scores, t * n + j)
+            put(scores, t * n + j, simd.where(fresh, value + spread(log_start, j), value))
+        top = _row_sum(True, n, scores, t * n)
+        put(tops, t, top)
+        for j in range(n):
+            value = get(scores, t * n + j) - top
+            faults += value  # A maximum can drop a NaN; a sum keeps it.
+            put(scores, t * n + j, value if best else simd.exp(value))
+    return bool(simd.within(faults, -np.inf, 0.0))
+
+
+@inline
+def _advance(
+    best: bool, n: int, matrix: Floats, starts: Ints, tile: int, scores: Floats, rows: Floats
+) -> bool:
+    """Take a tile's steps, and tell whether scaled arithmetic was safe."""
+    least = neutral = simd.full(LANES, 0.0 if best else 1.0)
+    for t in range(tile, tile + STEPS):
+        fresh = starts[np.uintp(t)]
+        for j in range(0, n, 2):
+            k = j + (j + 1 < n)
+            a, b = two_products(best, n, matrix, j, k, n, rows, t * n)
+            a, b = simd.where(fresh, neutral, a), simd.where(fresh, neutral, b)
+            least = simd.minimum(least, simd.minimum(a, b))
+            put(rows, (t + 1) * n + j, times(best, a, get(scores, t * n + j)))
+            put(rows, (t + 1) * n + k, times(best, b, get(scores, t * n + k)))
+    return best or simd.within(least, SMALLEST, np.inf)
+
+
+@inline
+def _add_up(
+    best: bool, n: int, offsets: Ints, shifts: Floats, rows: Floats, totals: Floats
+) -> bool:
+    """Fill in each sequence's total, and tell whether all are finite."""
+    for sequence in range(len(totals)):
+        end, sums = offsets[sequence + 1], simd.full(LANES, 0.0)
+        for t in range(offsets[sequence], end, WIDTH):
+            sums += simd.load_first(LANES, shifts, t, end - t, 0.0)
+        lane, t = divmod(end - 1, len(shifts) // WIDTH)
+        mass = simd.peak(simd.where(1 << lane, _row_sum(best, n, rows, (t + 1) * n), -np.inf))
+        totals[sequence] = simd.total(sums) + (mass if best else np.log(mass))
+        if not np.isfinite(totals[sequence]):
+            return False
+    return True
