@@ -119,7 +119,9 @@ class Model:
 
         startprob, transitions = chain.trellis(batch.covariates, offsets)
         shape = batch.n_steps, transitions.n_states
-        return Inputs(startprob, transitions, engine.Lazy(shape, loglik), offsets)
+        return Inputs(
+            startprob, transitions, engine.Lazy(shape, loglik, self.emission._cost), offsets
+        )
 
     def expect(self, batch: Batch, n_jobs: int | None) -> Statistics:
         """Run the E-step. The results of several batches add up."""

@@ -5,7 +5,8 @@ The container decides. An array, Series, DataFrame or flat list is one sequence.
 """
 
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -65,10 +66,12 @@ def _table(sequence: Any) -> Any:
 def _concatenate(parts: list[Any]) -> Any:
     if sparse.issparse(parts[0]):
         return sparse.vstack(parts, format="csr")
-    arrays = [part.to_numpy() if isinstance(part, pd.DataFrame) else part for part in parts]
-    if len({array.ndim for array in arrays}) > 1:
+    arrays = parts
+    if set(map(type, parts)) != {np.ndarray}:
+        arrays = [part.to_numpy() if isinstance(part, pd.DataFrame) else part for part in parts]
+    if len(set(map(attrgetter("ndim"), arrays))) > 1:
         arrays = [array.reshape(len(array), -1) for array in arrays]
-    kinds = {array.dtype.kind for array in arrays}
+    kinds = {dtype.kind for dtype in set(map(attrgetter("dtype"), arrays))}
     mixed = len(kinds) > 1 and not kinds <= set("fiub")
     rows = np.concatenate(arrays, dtype=object if mixed else None)
     if isinstance(parts[0], pd.DataFrame):
@@ -164,18 +167,26 @@ class Sequences:
             return
         if kinds != {np.ndarray}:
             parts = [_table(part) for part in parts]
-        shapes = [part.shape or (0, 0, 0) for part in parts]
-        self.offsets = np.cumsum([0] + [shape[0] for shape in shapes])
-        row_shapes = {shape[1:] or (1,) for shape in shapes if shape[0]}
+        # There may be millions, so no line of Python runs for each array.
+        shapes = [*map(attrgetter("shape"), parts)]
+        if () in (distinct := set(shapes)):
+            raise ValueError(f"{name} mixes sequences with single values.")
+        lengths = np.fromiter(map(itemgetter(0), shapes), np.intp, len(shapes))
+        self.offsets = np.concatenate(([0], lengths.cumsum()))
+        row_shapes = {shape[1:] or (1,) for shape in distinct if shape[0]}
         if len(row_shapes) > 1 or any(len(shape) > 1 for shape in row_shapes):
             raise ValueError(
                 f"Each sequence in {name} must have the shape (n_steps, n_features), with the same "
                 f"number of features, but their rows have the shapes {sorted(row_shapes)}."
             )
-        parts = [part for part, shape in zip(parts, shapes, strict=True) if shape[0]] or parts[:1]
-        frames = [part.columns for part in parts if isinstance(part, pd.DataFrame)]
-        if not all(columns.equals(frames[0]) for columns in frames):
-            raise ValueError(f"The sequences in {name} must have the same columns, in one order.")
+        if not lengths.all():
+            parts = [*compress(parts, lengths)] or parts[:1]
+        if kinds != {np.ndarray}:
+            frames = [part.columns for part in parts if isinstance(part, pd.DataFrame)]
+            if not all(columns.equals(frames[0]) for columns in frames):
+                raise ValueError(
+                    f"The sequences in {name} must have the same columns, in one order."
+                )
         large = self.offsets[-1] * width(parts[0]) > _LARGEST_COPY
         self.rows = _Stack(parts) if large else _concatenate(parts)
 

@@ -12,37 +12,12 @@ from hmmkit.alphabet import Alphabet, count_symbols, in_order
 from hmmkit.checks import check_probabilities
 from hmmkit.component import TINY, Axes, Statistics
 from hmmkit.emissions.base import Emission
-from hmmkit.engine import simd
+from hmmkit.emissions.lookup import draw, look_up, tally
 from hmmkit.engine.arrays import Array, Floats, Ints, in_rows, log
-from hmmkit.engine.jit import kernel
-from hmmkit.engine.tiles import scratch
 from hmmkit.memo import derived
 from hmmkit.saved import exported_from
 
 _MOST_FEATURES = 32
-_WIDTH = 8
-_LANES = (0,) * _WIDTH
-
-
-@kernel
-def _tally(codes: Ints, weights: Floats, n_codes: int) -> Floats:
-    """Add up the rows of `weights` for each code, leaving out those that are out of range."""
-    n = weights.shape[1]
-    padded = -(-n // _WIDTH) * _WIDTH
-    sums, counts = scratch((n_codes + 1) * padded), np.empty((n_codes, n))
-    for at in range(0, (n_codes + 1) * padded, _WIDTH):
-        simd.store(sums, at, simd.full(_LANES, 0.0))
-    for t in range(len(codes)):
-        at = np.intp(min(np.uintp(codes[t]), np.uintp(n_codes))) * padded
-        for k in range(0, n, _WIDTH):
-            shares = simd.load_first(_LANES, weights, t * n + k, n - k, 0.0)
-            simd.store(sums, at + k, simd.load(_LANES, sums, at + k) + shares)
-    for code in range(n_codes):
-        for k in range(0, n, _WIDTH):
-            simd.store_first(
-                counts, code * n + k, n - k, simd.load(_LANES, sums, code * padded + k)
-            )
-    return counts
 
 
 def one_column(X: Any, owner: object) -> Array:
@@ -83,6 +58,7 @@ class Categorical(Emission):
 
     _constant = ("_prior", "probs_init", "symbols")
     _rows = 10_000
+    _cost = 0.5
 
     def __init__(
         self,
@@ -189,13 +165,13 @@ class Categorical(Emission):
 
     def log_likelihood(self, X: Ints) -> Floats:
         """Give each symbol's log-probability in each state."""
-        return self._log_table().take(_codes(X), axis=0)
+        return look_up(self._log_table(), _codes(X))
 
     def statistics(self, X: Ints, weights: Floats) -> Statistics:
         """Give the weighted count of each symbol, of shape (n_symbols, n_states)."""
         if len(weights) != len(X):
             raise ValueError("X and weights must have the same number of rows.")
-        return {"counts": _tally(_codes(X), in_rows(weights), self.probs_.shape[1])}
+        return {"counts": tally(_codes(X), weights, self.probs_.shape[1])}
 
     def update(self, stats: Statistics) -> None:
         """Set the probabilities in proportion to the counts."""
@@ -240,13 +216,10 @@ class Categorical(Emission):
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:
         """Draw symbols, of shape (n_steps,)."""
-        probs = self.probs_[:, : len(self._alphabet)]
-        # Shifting each state's running sums by its number lets one search serve all states.
-        ladder = (probs / probs.sum(axis=1, keepdims=True)).cumsum(axis=1).clip(max=1)
-        ladder[:, -1] = 1
-        ladder += np.arange(len(probs))[:, None]
-        found = ladder.ravel().searchsorted(states + rng.random(len(states)), "right")
-        return np.asarray(self.symbols_.take(found - states * probs.shape[1], mode="clip"))
+        cumulative = in_rows(self.probs_[:, : len(self._alphabet)]).cumsum(axis=1)
+        rows, uniforms = np.asarray(states, np.intp), rng.random(len(states))
+        codes = draw(cumulative / cumulative[:, -1:], rows, uniforms)
+        return codes if self._alphabet.is_range else self.symbols_.take(codes)
 
     def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
         """Give the probabilities of the symbols."""

@@ -31,6 +31,7 @@ class Gaussian(Elliptical):
     """
 
     _ranges = {"means": "finite", "covariances": "finite"}
+    _cost = 0.5
 
     def __init__(
         self,

@@ -32,12 +32,16 @@ class Lazy:
     rows : callable
         Takes a slice and returns those rows. It may be called from several threads, and more than
         once for a row.
+    cost : float, default=10
+        Roughly the nanoseconds that a value takes. It decides from what size threads share them.
     """
 
-    __slots__ = ("rows", "shape")
+    __slots__ = ("cost", "rows", "shape")
 
-    def __init__(self, shape: tuple[int, ...], rows: Callable[[slice], Floats]) -> None:
-        self.shape, self.rows = shape, rows
+    def __init__(
+        self, shape: tuple[int, ...], rows: Callable[[slice], Floats], cost: float = 10.0
+    ) -> None:
+        self.shape, self.rows, self.cost = shape, rows, cost
 
     def __getitem__(self, rows: slice) -> Floats:
         return self.rows(rows)

@@ -65,6 +65,14 @@ class Code:
         """Read the vector at that address."""
         return self.load(self.at(data, index, row), align=8)
 
+    def get(self, data: Any, position: Any) -> Any:
+        """Read the vector at a position that counts whole vectors."""
+        return self.row(data, _ZERO, position)
+
+    def put(self, data: Any, position: Any, vector: Any) -> None:
+        """Write it."""
+        self.store(vector, self.at(data, _ZERO, position), align=8)
+
     def some(self, data: Any, index: Any, count: Any, fill: Any) -> Any:
         """Read `count` lanes, and fill the others."""
         arguments = self.at(data, index), INT32(8), self.first(count), self.spread(fill)
@@ -73,6 +81,16 @@ class Code:
     def first(self, count: Any) -> Any:
         """Mark the first `count` lanes."""
         return self.icmp_signed("<", self.ints(list(range(self.width))), self.spread(count))
+
+    def flags(self, bits: Any) -> Any:
+        """Mark the lanes whose bit is set in an integer."""
+        marks = ir.VectorType(ir.IntType(1), self.width)
+        return self.bitcast(self.trunc(bits, ir.IntType(self.width)), marks)
+
+    def every(self, marks: Any) -> Any:
+        """Tell whether all lanes are marked."""
+        bits = ir.IntType(self.width)
+        return self.icmp_signed("==", self.bitcast(marks, bits), bits(-1))
 
     def larger(self, a: Any, b: Any) -> Any:
         """Take the larger in each lane; `a` if either is NaN."""
@@ -98,22 +116,27 @@ class Code:
         )
         return self.plus(self.times(odd, x), even)
 
+    def fold(self, step: Any, begin: int, end: Any, start: list[Any], by: int = 1) -> list[Any]:
+        """Emit a loop that replaces some values with ``step(index, values)``."""
+        slots = [cgutils.alloca_once_value(self.builder, value) for value in start]
+        with cgutils.for_range_slice(self.builder, INT64(begin), end, INT64(by)) as (index, _):
+            for slot, value in zip(slots, step(index, [*map(self.load, slots)]), strict=True):
+                self.store(value, slot)
+        return [*map(self.load, slots)]
+
     def over_rows(self, vector: Any, count: Any, start: list[Any], step: Any) -> list[Any]:
         """Fold ``step(state, [(row number, that lane spread out), ...])`` over the first rows."""
         if self.width <= 4:
             return list(step(None, [(INT64(i), self.lane(vector, i)) for i in range(self.width)]))
         # Lanes of a wide vector spread faster from memory, and a loop skips the padding.
         group = 2 if self.width == 8 else 4
-        cell, *slots = (
-            cgutils.alloca_once_value(self.builder, value) for value in (vector, *start)
-        )
-        lanes = self.bitcast(cell, _DOUBLE.as_pointer())
-        with cgutils.for_range_slice(self.builder, INT64(0), count, INT64(group)) as (first, _):
+        lanes = self.bitcast(cgutils.alloca_once_value(self.builder, vector), _DOUBLE.as_pointer())
+
+        def some_rows(first: Any, state: list[Any]) -> Any:
             numbers = [self.add(first, INT64(i)) for i in range(group)]
-            rows = [(i, self.spread(self.load(self.gep(lanes, [i])))) for i in numbers]
-            for slot, value in zip(slots, step([*map(self.load, slots)], rows), strict=True):
-                self.store(value, slot)
-        return [*map(self.load, slots)]
+            return step(state, [(i, self.spread(self.load(self.gep(lanes, [i])))) for i in numbers])
+
+        return self.fold(some_rows, 0, count, start, group)
 
     def across(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
         """Combine the lanes into one number."""

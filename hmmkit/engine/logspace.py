@@ -126,17 +126,21 @@ def _smooth(
     n, width = posteriors.shape[1], rows.shape[1]
     stride = weights.shape[1] if len(weights) > 1 else 0
     zero = simd.full(_LANES, 0.0)
-    earlier = np.zeros(width)
+    shares = np.zeros(2 * width)  # Of this step and the one before, in turns.
     for sequence in range(len(offsets) - 1):
         begin, last = offsets[sequence], offsets[sequence + 1] - 1
         mass = zero
         for j in range(0, n, BUNDLE):
-            mass += simd.load_first(_LANES, posteriors, last * n + j, n - j, 0.0)
+            share = simd.load_first(_LANES, posteriors, last * n + j, n - j, 0.0)
+            simd.store(shares, last % 2 * width + BUNDLE + j, share)
+            mass += share
         for t in range(last, begin - 1, -1):
             scale, mass = (masses[sequence] if len(masses) else 1.0) / simd.total(mass), zero
+            now, earlier = t % 2 * width + BUNDLE, (t + 1) % 2 * width
             for group in range(len(bounds) - 1):
                 j = group * BUNDLE
-                posterior = simd.load_first(_LANES, posteriors, t * n + j, n - j, 0.0) * scale
+                posterior = simd.load(_LANES, shares, now + j) * scale
+                simd.store(shares, now + j, zero)
                 simd.store_first(posteriors, t * n + j, n - j, posterior)
                 if t == begin or simd.within(posterior, 0.0, _NEGLIGIBLE):
                     continue
@@ -145,14 +149,11 @@ def _smooth(
                     at, origin = t * stride + b * BUNDLE, origins[np.uintp(b)]
                     source = simd.load(_LANES, rows, (t - 1) * width + origin)
                     flow = simd.exp(source + simd.load(_LANES, weights, at) - base) * posterior
-                    simd.store(earlier, origin, simd.load(_LANES, earlier, origin) + flow)
+                    to = earlier + origin
+                    simd.store(shares, to, simd.load(_LANES, shares, to) + flow)
                     mass += flow
                     if count_from < t <= count_to:
                         simd.store(pairs, at, simd.load(_LANES, pairs, at) + flow)
-            for j in range(0, n if t > begin else 0, BUNDLE):
-                flow = simd.load(_LANES, earlier, BUNDLE + j)
-                simd.store_first(posteriors, (t - 1) * n + j, n - j, flow)
-                simd.store(earlier, BUNDLE + j, zero)
 
 
 @kernel

@@ -8,12 +8,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hmmkit.engine.arrays import Ints
-from hmmkit.engine.transitions import FEW_STATES, Transitions
+from hmmkit.engine.transitions import Transitions
 
 MARGIN = 384  # Steps in which a piece's chain may forget what lies beyond them.
-# Steps × states: too few to share among threads, enough to hide Python's share, and the most.
-_FEWEST_VALUES, _CACHED_VALUES, _MOST_VALUES = 1 << 16, 1 << 18, 1 << 22
-_BATCH_STEPS = 4096  # BLAS wants many sequences at once.
+_LEAST_WORK = 1e6  # Nanoseconds; less does not repay the cuts and the threads' start.
+# Steps × states: enough to hide Python's share, and the most.
+_CACHED_VALUES, _MOST_VALUES = 1 << 18, 1 << 22
+# Strands want to be long, and BLAS wants many sequences at once. With few arcs, a piece need only
+# outweigh its statistics.
+_DENSE_STEPS, _SPARSE_STEPS = 16_384, 2048
 
 
 class Piece(NamedTuple):
@@ -26,19 +29,18 @@ class Piece(NamedTuple):
     cut_after: bool = False
 
 
-def pieces(offsets: Ints, transitions: Transitions) -> list[Piece]:
-    """Cover sequences, none of them empty, with pieces in order."""
+def pieces(offsets: Ints, transitions: Transitions, cost: float = 0.0) -> list[Piece]:
+    """Cover sequences, none of them empty, with pieces in order; `cost` is that of a `Lazy`."""
     n_steps, n = int(offsets[-1]), transitions.n_states
-    if n_steps * n <= _FEWEST_VALUES and not transitions.varying:
+    small = n_steps * n * (cost + 2 + n / 8) <= _LEAST_WORK
+    if small and not transitions.varying:
         return [Piece(slice(0, len(offsets) - 1), 0, n_steps)] if n_steps else []
     most = max(_MOST_VALUES // (n * n if transitions.varying else n), 16)
-    wanted = max(_CACHED_VALUES // n, 1)
-    if n > FEW_STATES and not transitions.sparse:
-        wanted = max(wanted, _BATCH_STEPS)
+    wanted = max(_CACHED_VALUES // n, _SPARSE_STEPS if transitions.sparse else _DENSE_STEPS)
     # An even number of equal pieces keeps threads from waiting for the last.
-    count = 2 * math.ceil(n_steps / wanted / 2) if n_steps * n > _FEWEST_VALUES else 1
-    wanted = min(math.ceil(n_steps / count), most)
-    stretch = min(max(wanted, 16 * MARGIN), most)
+    count = 1 if small else 2 * math.ceil(n_steps / min(wanted, most) / 2)
+    wanted = min(math.ceil(n_steps / count), most) or 1
+    stretch = min(max(wanted, 12 * MARGIN), most)
     found, sequence = [], 0
     while sequence < len(offsets) - 1:
         begin = int(offsets[sequence])

@@ -26,6 +26,11 @@ _EXP_SERIES = [1.0, *np.polyfit(_NODES, np.expm1(_NODES) / _NODES, 8)[::-1].toli
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
+def lanes_for(count: int) -> Lanes:
+    """Give a tuple as long as the narrowest vector that holds `count` values."""
+    return (0,) * max(2, 1 << (count - 1).bit_length())
+
+
 @operation()
 def full(code: Code, lanes: Any, value: Any) -> Any:
     """Put one value in every lane."""
@@ -61,11 +66,11 @@ def of_width(width: int) -> tuple[Any, Any, Any]:
 
     @operation(width=width)
     def get(code: Code, array: Any, position: Any) -> Any:
-        return code.row(array, INT64(0), position)
+        return code.get(array, position)
 
     @operation(types.void, width)
     def put(code: Code, array: Any, position: Any, vector: Any) -> None:
-        code.store(code.spread(vector), code.at(array, INT64(0), position), align=8)
+        code.put(array, position, code.spread(vector))
 
     @operation(width=width)
     def spread(code: Code, array: Any, index: Any) -> Any:
@@ -102,9 +107,7 @@ def minimum(code: Code, a: Any, b: Any) -> Any:
 @operation()
 def where(code: Code, bits: Any, a: Any, b: Any) -> Any:
     """Take `a` in the lanes whose bit is set in an integer, and `b` in the others."""
-    flags = ir.VectorType(ir.IntType(1), code.width)
-    chosen = code.bitcast(code.trunc(bits, ir.IntType(code.width)), flags)
-    return code.select(chosen, code.spread(a), code.spread(b))
+    return code.select(code.flags(bits), code.spread(a), code.spread(b))
 
 
 @operation(types.void)
@@ -163,8 +166,13 @@ def within(code: Code, vector: Any, low: Any, high: Any) -> Any:
     """Tell whether every lane is between two limits, and none is NaN."""
     above = code.fcmp_ordered(">=", vector, code.spread(low))
     below = code.fcmp_ordered("<=", vector, code.spread(high))
-    bits = ir.IntType(code.width)
-    return code.icmp_signed("==", code.bitcast(code.and_(above, below), bits), bits(-1))
+    return code.every(code.and_(above, below))
+
+
+@operation(types.boolean)
+def same_bits(code: Code, a: Any, b: Any) -> Any:
+    """Tell whether two vectors are identical."""
+    return code.every(code.icmp_signed("==", *(code.bitcast(v, code.ints) for v in (a, b))))
 
 
 @operation()

@@ -85,9 +85,10 @@ class Solver:
 
     def run(self, n_jobs: int | None = None) -> tuple[Floats, Any]:
         """Give each sequence's total, and the sum of what `collect` returns."""
-        plan = pieces(self.trellis.offsets, self.trellis.transitions)
+        trellis = self.trellis
+        plan = pieces(trellis.offsets, trellis.transitions, getattr(trellis.loglik, "cost", 0.0))
         outcome = self._whole(plan[0]) if len(plan) == 1 else self._all(plan, n_jobs)
-        return self.trellis.with_empty(outcome.totals), outcome.collected
+        return trellis.with_empty(outcome.totals), outcome.collected
 
     def _all(self, plan: list[Piece], n_jobs: int | None) -> _Outcome:
         totals, collected = np.zeros(len(self.trellis.offsets) - 1), None

@@ -9,6 +9,7 @@ import numpy as np
 
 from hmmkit.engine.arrays import Arcs, Floats, Ints, Lazy, aligned, in_rows, log
 from hmmkit.engine.reductions import within
+from hmmkit.engine.simd import lanes_for
 
 FEW_STATES = 32
 BUNDLE = 8
@@ -169,7 +170,7 @@ class Transitions:
     @_Once
     def lanes(self) -> tuple[int, ...]:
         """A tuple as long as the narrowest vector that holds all states."""
-        return (0,) * max(2, 1 << (self.n_states - 1).bit_length())
+        return lanes_for(self.n_states)
 
     def pad(self, per_arc: Floats, transposed: bool = False) -> Floats:
         """Give dense matrices at the width of `lanes`."""

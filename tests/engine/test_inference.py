@@ -95,9 +95,10 @@ def test_every_kernel_agrees_with_the_textbook(n, kind, cut, monkeypatch):
     if cut:
         monkeypatch.setattr(schedule, "MARGIN", 4)
         monkeypatch.setattr("hmmkit.engine.solver.MARGIN", 15)
-        monkeypatch.setattr(schedule, "_FEWEST_VALUES", 0)
+        monkeypatch.setattr(schedule, "_LEAST_WORK", 0)
         monkeypatch.setattr(schedule, "_CACHED_VALUES", 64)
-        monkeypatch.setattr(schedule, "_BATCH_STEPS", 1)
+        monkeypatch.setattr(schedule, "_DENSE_STEPS", 1)
+        monkeypatch.setattr(schedule, "_SPARSE_STEPS", 1)
     rng = np.random.default_rng(n)
     offsets = np.cumsum([0, 5, 0, 1, 190, 9, 9, 2, 3, 0])
     loglik = rng.normal(size=(offsets[-1], n)) * (0.1 if kind == "barely mixing" else 4)

@@ -46,7 +46,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     states, counts = _NOTHING, None
     if best:
         states = np.empty(length * WIDTH, np.intp)
-        backtrace(known, n, matrix, rows, starts, states)
+        backtrace(known, n, matrix, rows, starts, states.view(float))
     elif mode is not Mode.FILTER:
         states, counts = np.empty((length * WIDTH, n)), np.empty(matrix.shape)
         if not smooth(known, matrix, rows, scores, starts, memory, moves, *counted, states, counts):

@@ -4,9 +4,10 @@ import numpy as np
 
 from hmmkit.engine import simd
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.engine.jit import inline, kernel
+from hmmkit.engine.jit import kernel
 from hmmkit.engine.simd import Lanes
-from hmmkit.engine.strands.layout import LANES, WIDTH, flag, get, put, two_products
+from hmmkit.engine.strands.layout import LANES, WIDTH, flag, get, put
+from hmmkit.engine.strands.products import add_pairs, best_source, multiply
 from hmmkit.engine.tiles import STEPS, scratch, unturn
 
 _AGREEMENT = 1e-11
@@ -51,17 +52,16 @@ def smooth(
             put(after, STEPS * n + j, simd.load(LANES, after, j * WIDTH + from_neighbour))
         for t in range(tile + STEPS - 1, tile - 1, -1):
             ends, here, row = starts[np.uintp(t + 1)], (t - tile) * n, (t + 1) * n
-            for j in range(0, n, 2):
-                k = j + (j + 1 < n)
-                a, b = two_products(False, n, matrix, j * n, k * n, 1, after, here + n)
-                put(after, here + j, simd.where(ends, 1.0, a))
-                put(after, here + k, simd.where(ends, 1.0, b))
-            mass = get(after, here) * get(rows, row)
-            for j in range(1, n):
-                mass += get(after, here + j) * get(rows, row + j)
+            multiply(False, n, matrix, 1, n, after, here + n, here)
+            mass = simd.full(LANES, 0.0)
+            for j in range(n):
+                mass += simd.where(ends, 1.0, get(after, here + j)) * get(rows, row + j)
             scale, counted = 1.0 / mass, moves[np.uintp(t)] & ~ends
             for j in range(n):
-                alpha, beta = get(rows, row + j) * scale, get(after, here + j)
+                alpha, beta = (
+                    get(rows, row + j) * scale,
+                    simd.where(ends, 1.0, get(after, here + j)),
+                )
                 put(shares, here + j, alpha * beta)
                 put(before, here + j, simd.where(counted, alpha, 0.0))
                 put(after, here + j, beta * get(scores, t * n + j))
@@ -70,7 +70,7 @@ def smooth(
         if remaining < length:
             unturn(posteriors, tile, length, shares, 0, n, WIDTH)
             if count_to:
-                _add_pairs(pairs, n, before, after)
+                add_pairs(n, before, after, pairs)
 
     for arc in range(n * n):
         counts[0, arc] = simd.total(_get_half(pairs, arc)) * matrix[0, arc]
@@ -82,53 +82,21 @@ def smooth(
     return agree
 
 
-@inline
-def _add_pairs(pairs: Floats, n: int, before: Floats, after: Floats) -> None:
-    """Add a tile's outer products, two states by two, to partial sums that are half as wide."""
-    for i in range(0, n, 2):
-        for j in range(0, n, 2):
-            h, k = i + (i + 1 < n), j + (j + 1 < n)
-            a, b = _get_half(pairs, i * n + j), _get_half(pairs, i * n + k)
-            c, d = _get_half(pairs, h * n + j), _get_half(pairs, h * n + k)
-            for half in range(2 * STEPS):
-                at = half // 2 * 2 * n + half % 2
-                x, y = _get_half(before, at + 2 * i), _get_half(before, at + 2 * h)
-                u, v = _get_half(after, at + 2 * (n + j)), _get_half(after, at + 2 * (n + k))
-                a, b, c, d = a + x * u, b + x * v, c + y * u, d + y * v
-            _put_half(pairs, i * n + j, a)
-            _put_half(pairs, i * n + k, b)
-            _put_half(pairs, h * n + j, c)
-            _put_half(pairs, h * n + k, d)
-
-
 @kernel
 def backtrace(
-    known: Lanes, n_states: int, matrix: Floats, rows: Floats, starts: Ints, path: Ints
+    known: Lanes, n_states: int, matrix: Floats, rows: Floats, starts: Ints, path: Floats
 ) -> None:
-    """Trace all strands from guesses side by side, and then mend each from the one after it."""
+    """Fill in `path`, a view of integers. Strands are mended until they meet themselves."""
     n, length = len(known) or n_states, len(starts) - 1
-    for t in range(length - 1, -1, -1):
-        ends = starts[t + 1] if t + 1 < length else -1
-        for lane in range(WIDTH):
-            at = lane * length + t
-            following = -1 if ends >> lane & 1 else path[np.uintp(at + 1)]
-            path[np.uintp(at)] = _source(matrix, n, rows, t, lane, following)
-    for lane in range(WIDTH - 2, -1, -1):
-        for t in range(length - 1, -1, -1):
-            at = lane * length + t
-            state = _source(matrix, n, rows, t, lane, path[at + 1])
-            if starts[t + 1] >> lane & 1 or state == path[at]:
-                break
-            path[at] = state
-
-
-@inline
-def _source(matrix: Floats, n: int, rows: Floats, t: int, lane: int, following: int) -> int:
-    """Find the best state at a step, given the state that follows, or -1 for none."""
-    top, found = -np.inf, 0
-    for i in range(n):
-        score = rows[np.uintp(((t + 1) * n + i) * WIDTH + lane)]
-        if following >= 0:
-            score += matrix[0, np.uintp(i * n + following)]
-        found, top = (i, score) if score > top else (found, top)
-    return found
+    states, state = scratch(length * WIDTH), simd.full(LANES, 0.0)
+    t, again = length, False
+    while True:
+        t -= 1
+        state = best_source(n, matrix, rows, (t + 1) * n, state, starts[np.uintp(t + 1)])
+        if again and simd.same_bits(state, get(states, t)):
+            break
+        put(states, t, state)
+        if not t:
+            t, again, state = length, True, simd.load(LANES, states, 1)
+    for tile in range(0, length, STEPS):
+        unturn(path, tile, length, states, tile * WIDTH, 1, WIDTH)

@@ -7,7 +7,8 @@ from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.engine.block import SMALLEST
 from hmmkit.engine.jit import inline, kernel
 from hmmkit.engine.simd import Lanes, Vector, plus, times
-from hmmkit.engine.strands.layout import LANES, WIDTH, flag, get, put, spread, two_products
+from hmmkit.engine.strands.layout import LANES, WIDTH, flag, get, put, spread
+from hmmkit.engine.strands.products import multiply
 from hmmkit.engine.tiles import STEPS, scratch, turn, unturn
 
 _MOST_ROUNDS = 5
@@ -110,13 +111,11 @@ def _advance(
     least = neutral = simd.full(LANES, 0.0 if best else 1.0)
     for t in range(tile, tile + STEPS):
         fresh = starts[np.uintp(t)]
-        for j in range(0, n, 2):
-            k = j + (j + 1 < n)
-            a, b = two_products(best, n, matrix, j, k, n, rows, t * n)
-            a, b = simd.where(fresh, neutral, a), simd.where(fresh, neutral, b)
-            least = simd.minimum(least, simd.minimum(a, b))
-            put(rows, (t + 1) * n + j, times(best, a, get(scores, t * n + j)))
-            put(rows, (t + 1) * n + k, times(best, b, get(scores, t * n + k)))
+        multiply(best, n, matrix, n, 1, rows, t * n, (t + 1) * n)
+        for j in range(n):
+            predicted = simd.where(fresh, neutral, get(rows, (t + 1) * n + j))
+            least = simd.minimum(least, predicted)
+            put(rows, (t + 1) * n + j, times(best, predicted, get(scores, t * n + j)))
     return best or simd.within(least, SMALLEST, np.inf)
 
 

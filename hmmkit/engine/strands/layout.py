@@ -10,7 +10,6 @@ import numpy as np
 from hmmkit.engine import simd
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.engine.jit import inline
-from hmmkit.engine.simd import Vector, plus, times
 
 WIDTH = 16
 LANES = (0,) * WIDTH
@@ -33,17 +32,3 @@ def flag(flags: Ints, begin: int, end: int) -> None:
     for lane in range(WIDTH):
         for t in range(max(begin - lane * length, 0), min(end - lane * length, length)):
             flags[np.uintp(t)] |= 1 << lane
-
-
-@inline
-def two_products(
-    best: bool, n: int, matrix: Floats, j: int, k: int, stride: int, rows: Floats, at: int
-) -> tuple[Vector, Vector]:
-    """Multiply the row at `at` by the weights from `j` and from `k` on. Two halve the reading."""
-    value = get(rows, at)
-    a, b = times(best, value, spread(matrix, j)), times(best, value, spread(matrix, k))
-    for i in range(1, n):
-        value = get(rows, at + i)
-        a = plus(best, a, times(best, value, spread(matrix, j + i * stride)))
-        b = plus(best, b, times(best, value, spread(matrix, k + i * stride)))
-    return a, b
