@@ -80,7 +80,7 @@ class Alphabet(Saved):
         if values.dtype.kind in "iu" and (table := self._table) is not None:
             codes = values.astype(np.intp, copy=False)
             unsigned = codes.view(np.uintp)  # Negative values become large.
-            if unsigned.max(initial=0) < len(table) - 1:
+            if not len(codes) or unsigned[unsigned.argmax()] < len(table) - 1:
                 return codes if self.is_range else table.take(codes)
             return table.take(np.minimum(unsigned, len(table) - 1).view(np.intp))
         return np.fromiter(map(self.numbers.get, values.tolist(), repeat(-1)), np.intp, len(values))

@@ -15,6 +15,8 @@ from hmmkit.saved import Saved
 # The pseudo-count that keeps a possible event from a probability of zero.
 TINY = 1e-9
 
+_IMMUTABLE = frozenset((str, int, float, bool, type(None)))
+
 Axes = dict[str, list[Any]]
 Statistics = dict[str, Any]
 
@@ -145,16 +147,15 @@ class Component(Saved, BaseEstimator):
             (part, name)
             for part in self._walk()
             for name, value in vars(part).items()
-            if _is_floats(value) and not (name in part._constant or name.endswith("_init"))
+            if type(value) not in _IMMUTABLE
+            and _is_floats(value)
+            and not (name in part._constant or name.endswith("_init"))
         ]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = object.__new__(type(self))
-        for name, value in vars(self).items():
-            if isinstance(value, str | int | float | None) or name in self._constant:
-                twin.__dict__[name] = value
-            else:
-                twin.__dict__[name] = (
-                    value.copy("K") if _is_floats(value) else deepcopy(value, memo)
-                )
+        twin.__dict__ = attributes = vars(self).copy()
+        for name, value in attributes.items():
+            if type(value) not in _IMMUTABLE and name not in self._constant:
+                attributes[name] = value.copy("K") if _is_floats(value) else deepcopy(value, memo)
         return twin

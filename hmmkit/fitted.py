@@ -101,8 +101,9 @@ class Fitted(Saved, BaseEstimator):
         sequences = Sequences(X)
         if y is not None:
             sequences.check_length(y)
-        n_features, names = vars(self).get("n_features_in_"), vars(self).get("feature_names_in_")
-        given = sequences.columns
+        known = vars(self)
+        n_features, names = known.get("n_features_in_"), known.get("feature_names_in_")
+        given = None if names is None else sequences.columns
         if names is not None and given is not None and given.tolist() != names.tolist():
             raise ValueError(
                 "The feature names should match those that were passed during fit, in the same "
@@ -114,10 +115,10 @@ class Fitted(Saved, BaseEstimator):
                 f"X has {found} features, but {type(self).__name__} is expecting {n_features} "
                 f"features as input.{hint}"
             )
-        by_name = self.emission_.reads_names or self.chain_.covariate_columns() is not None
-        unnamed = names is not None and given is None and len(sequences.rows.shape) == 2
-        if unnamed and (by_name or isinstance(sequences.rows, np.ndarray)):
-            sequences.rows = pd.DataFrame(sequences.table(), columns=names, copy=False)
+        if names is not None and given is None and len(sequences.rows.shape) == 2:
+            by_name = self.emission_.reads_names or self.chain_.covariate_columns() is not None
+            if by_name or isinstance(sequences.rows, np.ndarray):
+                sequences.rows = pd.DataFrame(sequences.table(), columns=names, copy=False)
         return sequences
 
     def _inputs(self, X: Any, *, ended: bool = True) -> tuple[Sequences, Inputs]:

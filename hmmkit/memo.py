@@ -11,10 +11,11 @@ Value = TypeVar("Value")
 
 def _contents(value: Any) -> Any:
     """Give something that compares quickly, and equal only for equal arrays."""
-    if hasattr(value, "nnz"):
-        return value.data.tobytes(), value.indices.tobytes()
-    array = np.asarray(value)
-    return array.tobytes() if array.size < 1000 else [array.strides, array.ravel("K").data]
+    if type(value) is not np.ndarray:
+        if hasattr(value, "nnz"):
+            return value.data.tobytes(), value.indices.tobytes()
+        value = np.asarray(value)
+    return value.tobytes() if value.size < 1000 else [value.strides, value.ravel("K").data]
 
 
 def _kept(contents: Any) -> Any:
@@ -36,7 +37,7 @@ def derived(*names: str) -> Callable[[Callable[[Any], Value]], Callable[[Any], V
             now = [_contents(getattr(self, name)) for name in names]
             entry = known.get(self)
             if entry is None or entry[0] != now:
-                entry = known[self] = [_kept(each) for each in now], compute(self)
+                entry = known[self] = [*map(_kept, now)], compute(self)
             return entry[1]
 
         return method

@@ -1,7 +1,6 @@
 """A chain and an emission together: what they hand to the engine, and how they learn from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple, cast
@@ -43,7 +42,7 @@ class Model:
 
     def copy(self) -> "Model":
         """Give a model that can learn without changing this one."""
-        return Model(deepcopy(self.chain), deepcopy(self.emission))
+        return Model(self.chain.__deepcopy__({}), self.emission.__deepcopy__({}))
 
     def hold(self, fixed: Any, states: Sequence[Any], *, starting: bool = False) -> None:
         """Hold just the parameters that an estimator's `fixed` names, at their present values.

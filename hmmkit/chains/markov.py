@@ -13,7 +13,7 @@ from hmmkit.checks import check_probabilities, check_sums, state_mask
 from hmmkit.component import TINY, Statistics
 from hmmkit.engine import Transitions, stationary
 from hmmkit.engine.arrays import Array, Floats, Ints
-from hmmkit.engine.reductions import proportions
+from hmmkit.engine.reductions import proportions, total, within
 from hmmkit.memo import derived
 from hmmkit.saved import exported_from
 
@@ -64,9 +64,10 @@ class Markov(Chain):
     ) -> None:
         """Start from the given probabilities, whose zeros stay zero, or else from even ones."""
         n = len(states)
-        if np.min(self.pseudocount) < 0 or not self.stickiness >= 0:
+        pseudocount = np.asarray(self.pseudocount, dtype=float)
+        if not (within(pseudocount, 0, np.inf) and self.stickiness >= 0):
             raise ValueError("pseudocount and stickiness cannot be negative.")
-        if np.shape(self.pseudocount) not in ((), (n, n)):
+        if pseudocount.shape not in ((), (n, n)):
             raise ValueError(f"pseudocount must be a number or have the shape {(n, n)}.")
         if transmat is not None and np.shape(transmat) != (n, n):
             raise ValueError(f"transmat must have the shape {(n, n)}, not {np.shape(transmat)}.")
@@ -78,9 +79,9 @@ class Markov(Chain):
         given = np.ones(n) if startprob is None else check_probabilities("startprob", startprob, 1)
         if len(given) != n:
             raise ValueError(f"startprob has {len(given)} entries, but there are {n} states.")
-        if not (weights := given * can_start).any():
+        if not (mass := total(weights := given * can_start)):
             raise ValueError("startprob gives no weight to any state that may come first.")
-        self.startprob_ = weights / weights.sum()
+        self.startprob_ = weights / mass
         self.first_ = None if weights.all() else weights > 0
         self.last_ = None if self.last is None else state_mask(self.last, states, "last")
         if tied:
@@ -111,18 +112,17 @@ class Markov(Chain):
             if weights.min() < 0:
                 raise ValueError("transmat cannot hold negative values.")
             check_sums("transmat", weights.sum(axis=1))
-            identity = sparse.eye_array(n)
         else:
             given = transmat is not None
             weights = check_probabilities("transmat", transmat, 2) if given else np.ones((n, n))
-            identity = np.eye(n)
         if self._moves is not None:
             weights = weights * self._moves
-        if not weights.sum(axis=1).all():
-            raise ValueError("Every state needs an allowed move, if only to itself.")
+            if not weights.sum(axis=1).all():
+                raise ValueError("Every state needs an allowed move, if only to itself.")
         can_move = weights > 0
         self._prior = can_move * (np.asarray(self.pseudocount) + TINY)
         if self.stickiness:
+            identity = sparse.eye_array(n) if sparse.issparse(weights) else np.eye(n)
             self._prior = self._prior + can_move * identity * self.stickiness
         self._moves = None if isinstance(can_move, np.ndarray) and can_move.all() else can_move
         self.transmat_ = _normalise(weights)
@@ -188,11 +188,9 @@ class Markov(Chain):
     def log_prior(self) -> float:
         """Give the log-density of the pseudo-counts' prior, up to a constant."""
         if self._moves is None:
-            total = np.vdot(self._prior, np.log(self.transmat_ + 1e-300))
-        else:
-            moves = self._transitions().arcs
-            total = self._prior[moves] @ np.maximum(self._transitions().log_weights[0], -1e3)
-        return float(total)
+            return float(np.vdot(self._prior, np.log(self.transmat_ + 1e-300)))
+        moves = self._transitions()
+        return float(self._prior[moves.arcs] @ np.maximum(moves.log_weights[0], -1e3))
 
     def reorder(self, order: Ints) -> None:
         """Renumber the states."""

@@ -24,7 +24,9 @@ def standardise(X: Floats, clip: bool = True) -> Floats:
 def cluster(points: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:
     """Label points of shape (n_points, n_features) by greedy k-means++ on a sample of them."""
     size = max(400, 60 * n_clusters)
-    sample = points[rng.integers(len(points), size=size)] if len(points) > size else points
+    sample = (
+        points.take(rng.integers(len(points), size=size), axis=0) if len(points) > size else points
+    )
     norms = np.square(sample).sum(axis=1)
     chosen: list[int] = []
     gaps = np.full(len(sample), 1e100)

@@ -39,7 +39,8 @@ def take(table: Any, rows: Any) -> Any:
 
 def width(table: Any) -> int:
     """Count the columns."""
-    return int(table.shape[1]) if len(table.shape) > 1 else 1
+    shape: tuple[int, ...] = table.shape
+    return shape[1] if len(shape) > 1 else 1
 
 
 def positions(table: Any, columns: Any) -> list[int]:

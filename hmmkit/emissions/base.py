@@ -18,7 +18,13 @@ _ROWS_PER_STATE = 5000
 
 def copied(stats: Statistics) -> Statistics:
     """Copy statistics that will be used again, since a plugin's `update` may change them."""
-    return {k: copied(v) if isinstance(v, dict) else copy(v) for k, v in stats.items()}
+    twin = stats.copy()
+    for name, value in stats.items():
+        if isinstance(value, np.ndarray):
+            twin[name] = value.copy("K")
+        else:
+            twin[name] = copied(value) if isinstance(value, dict) else copy(value)
+    return twin
 
 
 @exported_from("hmmkit.emissions")

@@ -14,6 +14,7 @@ from hmmkit.component import TINY, Axes, Statistics
 from hmmkit.emissions.base import Emission
 from hmmkit.emissions.lookup import draw, look_up, tally
 from hmmkit.engine.arrays import Array, Floats, Ints, in_rows, log
+from hmmkit.engine.reductions import total
 from hmmkit.memo import derived
 from hmmkit.saved import exported_from
 
@@ -22,7 +23,7 @@ _MOST_FEATURES = 32
 
 def one_column(X: Any, owner: object) -> Array:
     """Give the symbols of a table with one column."""
-    if issparse(X):
+    if type(X) is not np.ndarray and issparse(X):
         raise TypeError(f"{type(owner).__name__} does not take sparse input.")
     values = np.asarray(X)
     if values.ndim == 2 and values.shape[1] != 1:
@@ -184,7 +185,7 @@ class Categorical(Emission):
         logs = self._log_table()[:-1]
         if np.ndim(self._prior):
             return float((self._prior * np.maximum(logs, -1e3)).sum())
-        return float(self._prior * logs.sum())
+        return float(self._prior * total(logs.ravel()))
 
     def _state_arrays(self, n_states: int) -> list[str]:
         """Name the attributes whose first axis runs over the states."""

@@ -13,6 +13,7 @@ from hmmkit.engine.arrays import Array, Floats, Ints, add, in_rows
 from hmmkit.engine.jit import kernel
 from hmmkit.memo import derived
 
+_LOG_PEAK = -0.5 * math.log(2 * math.pi)
 _NO_DOFS: Floats = np.empty(0)
 _NONE_HELD = np.empty(0, bool)
 
@@ -63,7 +64,7 @@ class Elliptical(Family):
 
     def _log_constant(self, n_seen: Any) -> Any:
         """Give the log-density at the mean, for an identity covariance."""
-        return -0.5 * math.log(2 * math.pi) * n_seen
+        return _LOG_PEAK * n_seen
 
     def _not_telling(self) -> tuple[str, ...]:
         return ("covariances_init",) * (self.covariance_type == "tied")
@@ -101,7 +102,7 @@ class Elliptical(Family):
         )
         if self.covariance_type in ("full", "tied"):
             variances = np.diag(variances)
-        self.means_ = np.tile(means, (n_states, 1))
+        self.means_ = means[None].repeat(n_states, axis=0)
         self.covariances_ = np.full(shape, variances.mean() if len(shape) == 1 else variances)
         self._origins = self.means_.copy()
 

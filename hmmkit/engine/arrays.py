@@ -68,7 +68,7 @@ def in_rows(values: Any) -> Floats:
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
     """Make an empty array, or refuse at once if it is larger than the machine's memory."""
-    size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape, start=float(np.dtype(dtype).itemsize))
     if size > _MEMORY:
         raise MemoryError(
             f"This needs an array of shape {tuple(map(int, shape))}, {size / 1e9:,.1f} GB, and the "

@@ -40,6 +40,16 @@ def within(values: Floats, low: float, high: float) -> bool:
 
 
 @kernel
+def logarithms(rows: Floats) -> Floats:
+    """Take logarithms, with -inf for zero."""
+    logs = np.empty(rows.shape)
+    for i in range(len(rows)):
+        for j in range(rows.shape[1]):
+            logs[i, j] = np.log(rows[i, j])
+    return logs
+
+
+@kernel
 def proportions(rows: Floats) -> Floats:
     """Divide each row by its sum."""
     shares = np.empty(rows.shape)

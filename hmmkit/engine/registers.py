@@ -19,28 +19,21 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
     if mode is Mode.VITERBI:
         back, path = np.empty((n_steps, width), np.uint8), np.empty(n_steps, np.intp)
-        arrays = (
-            first,
-            transitions.pad(transitions.log_weights),
-            loglik,
-            offsets,
-            totals,
-            rows,
-            shifts,
-            back,
-            path,
+        inputs, last = (
+            (first, transitions.padded_logs, loglik, offsets),
+            int(final[0]) if len(final) else -1,
         )
-        if not _viterbi(lanes, *arrays, int(final[0]) if len(final) else -1):
+        if not _viterbi(lanes, *inputs, totals, rows, shifts, back, path, last):
             return None
         return Sweep(totals, rows[:, :n], True, shifts, path)
 
-    matrix = transitions.pad(transitions.weights)
+    matrix = transitions.padded
     if not _forward(lanes, first, matrix, loglik, offsets, totals, rows, shifts):
         return None
     if mode is Mode.FILTER:
         return Sweep(totals, rows[:, :n], False, shifts)
     posteriors, pairs = np.empty((n_steps, n)), aligned(matrix.shape, 0.0)
-    transposed = transitions.pad(transitions.weights, transposed=True)
+    transposed = transitions.padded_backward
     _smooth(lanes, matrix, transposed, rows, offsets, weights, final, *counted, posteriors, pairs)
     counts = (
         pairs[:, :n, :n].reshape(-1, n * n) * transitions.weights if mode is Mode.COUNT else None

@@ -172,12 +172,26 @@ class Transitions:
         """A tuple as long as the narrowest vector that holds all states."""
         return lanes_for(self.n_states)
 
-    def pad(self, per_arc: Floats, transposed: bool = False) -> Floats:
-        """Give dense matrices at the width of `lanes`."""
+    def _padded(self, per_arc: Floats, transposed: bool = False) -> Floats:
         layout = _layout(self.n_states, len(self.lanes), transposed)
         if len(layout) < 8:
             return per_arc.take(layout, axis=1)
         return per_arc.take(layout, axis=1, out=aligned((len(per_arc), *layout.shape)), mode="clip")
+
+    @_Once
+    def padded(self) -> Floats:
+        """`weights` as dense matrices at the width of `lanes`."""
+        return self._padded(self.weights)
+
+    @_Once
+    def padded_backward(self) -> Floats:
+        """The same, transposed."""
+        return self._padded(self.weights, transposed=True)
+
+    @_Once
+    def padded_logs(self) -> Floats:
+        """The logarithms of `padded`."""
+        return self._padded(self.log_weights)
 
     @_Once
     def bundles(self) -> Bundles:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hmmkit.engine.arrays import Floats, Ints, Lazy, in_rows, log
+from hmmkit.engine.arrays import Floats, Ints, Lazy, in_rows
+from hmmkit.engine.reductions import logarithms
 from hmmkit.engine.transitions import prepare
 
 _UNWEIGHTED: Floats = np.empty(0)
@@ -57,13 +58,14 @@ class Trellis:
         if not shortest:
             self.filled, self.offsets = np.flatnonzero(np.diff(bounds)), np.unique(bounds)
 
-        self.log_start = log(in_rows(startprob))
-        if self.log_start.shape not in ((n,), (self.n_sequences, n)):
-            raise ValueError(f"startprob has the shape {self.log_start.shape}, not ({n},).")
-        if self.log_start.ndim == 1:
-            self.log_start = self.log_start[None]
+        start = in_rows(startprob)
+        if start.shape == (n,):
+            start = start[None]
+        elif start.shape != (self.n_sequences, n):
+            raise ValueError(f"startprob has the shape {start.shape}, not ({n},).")
         elif self.filled is not None:
-            self.log_start = self.log_start[self.filled]
+            start = start[self.filled]
+        self.log_start = logarithms(start)
 
         self.weights = _UNWEIGHTED
         if weights is not None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -91,20 +92,11 @@ class Climb:
     def _jump(self, start: Model) -> bool:
         """Extrapolate from two steps and take a third. Only that one need be a valid model."""
         trial = self._updated(self.model, self.stats)
-        triples = [
-            (a, b, c)
-            for a, b, c in zip(_arrays(start), _arrays(self.model), _arrays(trial), strict=False)
-            if a.shape == b.shape == c.shape
-        ]
-        moves = [(b - a, c - 2 * b + a) for a, b, c in triples]
-        # Each array gives the slowest direction's step length in its own unit.
-        lengths = sorted(
-            math.sqrt(ratio) for r, v in moves if 0 < (ratio := _ratio(r, v)) < math.inf
+        triples = zip(_arrays(start), _arrays(self.model), _arrays(trial), strict=False)
+        length = _extrapolate(
+            [t for t in triples if t[0].shape == t[1].shape == t[2].shape and t[0].size],
+            self._reach,
         )
-        length = min(max(lengths[len(lengths) // 2], 1.0), self._reach) if lengths else 1.0
-        for (_, b, c), (r, v) in zip(triples, moves, strict=True):
-            jumped = c + (length - 1) * (2 * r + (length + 1) * v)
-            c[...] = np.where((b > 0) & (c > 0), np.maximum(jumped, c / 20), jumped)
 
         self._move_to(None)
         try:
@@ -130,8 +122,21 @@ class Climb:
 
 
 @np.errstate(all="ignore")
-def _ratio(move: Floats, bend: Floats) -> float:
-    return float(np.vdot(move, move) / np.vdot(bend, bend))
+def _extrapolate(triples: list[tuple[Floats, Floats, Floats]], reach: float) -> float:
+    """Move the last of each three successive arrays further, and give the step's length."""
+    a, b, c = (np.concatenate(arrays, axis=None) for arrays in zip(*triples, strict=True))
+    bounds = [0, *accumulate(last.size for _, _, last in triples)]
+    move = b - a
+    bend = c - b - move
+    # Each array gives the slowest direction's step length in its own unit.
+    ratios = np.add.reduceat(move * move, bounds[:-1]) / np.add.reduceat(bend * bend, bounds[:-1])
+    lengths = sorted(math.sqrt(ratio) for ratio in ratios.tolist() if 0 < ratio < math.inf)
+    length = min(max(lengths[len(lengths) // 2], 1.0), reach) if lengths else 1.0
+    jumped = c + (length - 1) * (2 * move + (length + 1) * bend)
+    np.maximum(jumped, c / 20, out=jumped, where=np.minimum(b, c) > 0)
+    for (_, _, last), (begin, end) in zip(triples, pairwise(bounds), strict=True):
+        last[...] = jumped[begin:end].reshape(last.shape)
+    return length
 
 
 def _arrays(model: Model) -> list[Floats]:

@@ -14,7 +14,7 @@ from hmmkit.model import Model
 def count_moves(path: Ints, n_states: int, batch: Batch, dense: bool = True) -> Statistics:
     """Count the first states and the moves of a path, which is -1 where unknown."""
     weights = batch.step_weights(slice(0, batch.n_steps)) * (path >= 0)
-    starts = np.unique(batch.offsets)[:-1]
+    starts = batch.offsets[:-1][batch.offsets[:-1] < batch.offsets[1:]]
     first = np.bincount(path[starts].clip(0), weights[starts], n_states)
     weights[starts] = 0
     weights, path = weights[1:] * (path[:-1] >= 0), path.clip(0)

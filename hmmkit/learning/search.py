@@ -18,7 +18,7 @@ from hmmkit.model import Model
 _ROUND, _MOST_STARTS = 4, 24
 _CLEAR = 10.0  # Nats by which an optimum must lead on a sample to be sure of leading on all.
 _RACE_PASSES = 100
-_THREADED_VALUES = 20_000  # Shorter passes spend their time in Python, where threads only queue.
+_THREADED_VALUES = 60_000  # Shorter passes spend their time in Python, where threads only queue.
 
 
 @dataclass
