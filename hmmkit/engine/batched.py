@@ -10,7 +10,7 @@ from hmmkit.engine.jit import inline, kernel
 @np.errstate(invalid="ignore", divide="ignore")
 def run(block: Block, mode: Mode) -> Sweep | None:
     """Work through a block, or return None if that needs the log-space kernels."""
-    _, transitions, loglik, offsets, weights, (count_from, count_to), final = block
+    _, transitions, loglik, offsets, weights, (count_from, count_to) = block
     n = transitions.n_states
     matrix = transitions.weights.reshape(-1, n, n)
     begins, lasts = offsets[:-1], offsets[1:] - 1
@@ -35,7 +35,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
 
     posteriors = np.empty_like(rows)
     scale = (weights if len(weights) else 1) / mass
-    posteriors[lasts] = final if len(final) else rows[lasts] * scale[:, None]
+    posteriors[lasts] = rows[lasts] * scale[:, None]
     ratios = predicted
     _smooth(matrix, *schedule, rows, ratios, posteriors)
     if mode is Mode.SMOOTH:

@@ -9,8 +9,8 @@ from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, log
 from hmmkit.engine.transitions import Transitions
 
 # Scaled arithmetic drops terms below about 1e-300. That cannot show in any result while every
-# state's predicted weight stays within these limits.
-SMALLEST, LARGEST = 1e-100, 1e10
+# state's predicted weight stays within these limits, even if a rescaling comes in between.
+SMALLEST, LARGEST = 1e-135, 1e10
 
 
 class Mode(Enum):
@@ -30,8 +30,7 @@ class Block(NamedTuple):
     loglik: Floats  # (steps, states)
     offsets: Ints  # (sequences + 1,)
     weights: Floats  # (sequences,), or empty for ones: what each row of posteriors sums to
-    counted: tuple[int, int]  # the range of steps whose outgoing moves are counted
-    final: Array  # the result at the last step if a later block has settled it, or else empty
+    core: tuple[int, int]  # the steps inside the margins, whose outgoing moves are counted
 
     def first(self) -> Floats:
         """Give the scores of each sequence's first step, of shape (sequences, states)."""

@@ -36,7 +36,7 @@ def compiled_viterbi(states: tuple[int, ...], transitions: Floats, loglik: Float
     offsets, total, shifts = np.array([0, n_steps]), np.empty(1), np.empty(n_steps)
     rows, back = np.empty((n_steps, n)), np.empty((n_steps, n), np.uint8)
     if n_steps and not _viterbi(
-        states, scores[:1], moves, scores, offsets, total, rows, shifts, back, path, -1
+        states, scores[:1], moves, scores, offsets, total, rows, shifts, back, path
     ):
         raise ValueError("No path has a finite score.")
     return path

@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-100
 
 def run(block: Block, mode: Mode) -> Sweep:
     """Work through a block. From the step at which a sequence is impossible, `shifts` is -inf."""
-    _, transitions, loglik, offsets, masses, counted, final = block
+    _, transitions, loglik, offsets, masses, core = block
     first = block.first()
     bounds, origins, weights, arcs, slots = transitions.bundles
     graph = bounds, origins, weights
@@ -36,11 +36,12 @@ def run(block: Block, mode: Mode) -> Sweep:
     lasts = rows[offsets[1:] - 1, BUNDLE : BUNDLE + n]
     if mode is Mode.VITERBI:
         path = np.empty(n_steps, np.intp)
-        path[offsets[1:] - 1] = final if len(final) else lasts.argmax(axis=1)
+        path[offsets[1:] - 1] = lasts.argmax(axis=1)
         _backtrace(*graph, rows, offsets, path)
         return sweep._replace(states=path)
     posteriors, pairs = np.empty((n_steps, n)), aligned(weights.shape, 0.0)
-    posteriors[offsets[1:] - 1] = final if len(final) else np.exp(lasts)
+    posteriors[offsets[1:] - 1] = np.exp(lasts)
+    counted = core if mode is Mode.COUNT else (0, 0)
     _smooth(*graph, rows, predicted, offsets, masses, *counted, posteriors, pairs)
     counts = np.zeros(transitions.log_weights.shape)
     counts[:, arcs] = pairs[:, slots]

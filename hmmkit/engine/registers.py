@@ -13,17 +13,14 @@ MOST_STATES = 64
 
 def run(block: Block, mode: Mode) -> Sweep | None:
     """Work through a block, or return None if that needs the log-space kernels."""
-    _, transitions, loglik, offsets, weights, counted, final = block
+    _, transitions, loglik, offsets, weights, core = block
     first, lanes = block.first(), transitions.lanes
     (n_steps, n), width = loglik.shape, len(lanes)
     totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
     if mode is Mode.VITERBI:
         back, path = np.empty((n_steps, width), np.uint8), np.empty(n_steps, np.intp)
-        inputs, last = (
-            (first, transitions.padded_logs, loglik, offsets),
-            int(final[0]) if len(final) else -1,
-        )
-        if not _viterbi(lanes, *inputs, totals, rows, shifts, back, path, last):
+        logs = transitions.padded_logs
+        if not _viterbi(lanes, first, logs, loglik, offsets, totals, rows, shifts, back, path):
             return None
         return Sweep(totals, rows[:, :n], True, shifts, path)
 
@@ -33,8 +30,8 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     if mode is Mode.FILTER:
         return Sweep(totals, rows[:, :n], False, shifts)
     posteriors, pairs = np.empty((n_steps, n)), aligned(matrix.shape, 0.0)
-    transposed = transitions.padded_backward
-    _smooth(lanes, matrix, transposed, rows, offsets, weights, final, *counted, posteriors, pairs)
+    transposed, counted = transitions.padded_backward, core if mode is Mode.COUNT else (0, 0)
+    _smooth(lanes, matrix, transposed, rows, offsets, weights, *counted, posteriors, pairs)
     counts = (
         pairs[:, :n, :n].reshape(-1, n * n) * transitions.weights if mode is Mode.COUNT else None
     )
@@ -92,7 +89,6 @@ def _smooth(
     rows: Floats,
     offsets: Ints,
     weights: Floats,
-    final: Floats,
     count_from: int,
     count_to: int,
     posteriors: Floats,
@@ -105,8 +101,6 @@ def _smooth(
         # The posterior is alpha * beta throughout.
         alpha = simd.load(lanes, rows, last * width)
         beta = simd.full(lanes, (weights[sequence] if len(weights) else 1.0) / simd.total(alpha))
-        if len(final):
-            alpha, beta = simd.load_first(lanes, final, 0, n, 0.0), simd.full(lanes, 1.0)
         for t in range(last, begin, -1):
             simd.store_first(posteriors, t * n, n, alpha * beta)
             before = simd.load(lanes, rows, (t - 1) * width)
@@ -129,7 +123,6 @@ def _viterbi(
     shifts: Floats,
     back: Array,
     path: Ints,
-    final: int,
 ) -> bool:
     n, width = loglik.shape[1], len(lanes)
     stride = width * width if len(matrix) > 1 else 0
@@ -153,8 +146,8 @@ def _viterbi(
         totals[sequence] = total + top
         if not (np.isfinite(total + top) and simd.total(faults) < np.inf):
             return False
-        state = np.uintp(max(final, 0))
-        while final < 0 and rows[end - 1, state] < top:
+        state = np.uintp(0)
+        while rows[end - 1, state] < top:
             state += np.uintp(1)
         for t in range(end - 1, begin, -1):
             path[np.uintp(t)] = state

@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hmmkit.engine.arrays import Ints
-from hmmkit.engine.transitions import Transitions
+from hmmkit.engine.transitions import RARE, Transitions
 
-MARGIN = 384  # Steps in which a piece's chain may forget what lies beyond them.
+MARGIN = 384  # The fewest steps in which a piece's chain may forget what lies beyond them.
 _LEAST_WORK = 1e6  # Nanoseconds; less does not repay the cuts and the threads' start.
 # Steps × states: enough to hide Python's share, and the most.
 _CACHED_VALUES, _MOST_VALUES = 1 << 18, 1 << 22
@@ -51,3 +51,22 @@ def pieces(offsets: Ints, transitions: Transitions, cost: float = 0.0) -> list[P
         found += [Piece(slice(sequence, stop), a, b, a > begin, b < end) for a, b in pairwise(cuts)]
         sequence = stop
     return found
+
+
+def margin(piece: Piece, transitions: Transitions) -> int:
+    """Give the steps to add on each side of a stretch, or 0 if it is too short to repay them."""
+    length = piece.end - piece.begin
+    if length < 4 * MARGIN:
+        return 0
+    if transitions.varying or transitions.sparse:
+        return MARGIN
+    wanted = 15 * transitions.stay if transitions.extent[0] >= RARE else math.inf
+    return max(MARGIN, int(min(wanted, length / 12)))
+
+
+def joined(run: list[Piece], transitions: Transitions) -> list[Piece]:
+    """Make fewer stretches of a sequence that one thread must solve in order."""
+    width = transitions.n_states ** (1 + transitions.varying)
+    size = max(4 * _CACHED_VALUES // (width * (run[0].end - run[0].begin)), 1)
+    groups = (run[i : i + size] for i in range(0, len(run), size))
+    return [group[0]._replace(end=group[-1].end, cut_after=group[-1].cut_after) for group in groups]

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmmkit.engine import batched, logspace, registers, strands
-from hmmkit.engine.arrays import Array, Floats, Ints, add
+from hmmkit.engine.arrays import Array, Floats, Ints, add, log
 from hmmkit.engine.block import Block, Mode, Sweep
-from hmmkit.engine.schedule import MARGIN, Piece, pieces
+from hmmkit.engine.choice import run_kernels
+from hmmkit.engine.schedule import Piece, joined, margin, pieces
+from hmmkit.engine.strands import FEWEST_STEPS
 from hmmkit.engine.threads import for_each
-from hmmkit.engine.transitions import FEW_STATES
+from hmmkit.engine.transitions import RARE
 from hmmkit.engine.trellis import Trellis
 
 _AGREEMENT = 1e-11
@@ -47,30 +48,21 @@ class _Outcome(NamedTuple):
     def joined(self, new: "_Outcome") -> "_Outcome":
         return _Outcome(self.totals + new.totals, add(self.collected, new.collected), *new[2:])
 
+    def as_scores(self) -> Floats:
+        """Give scores for the first step that stand for it and for all the steps after it."""
+        if self.first_state.dtype.kind == "i":
+            return log(np.arange(len(self.entry)) == self.first_state)
+        return np.asarray(log(self.first_state) - np.where(self.first_state > 0, self.entry, 0))
+
     def leads_into(self, right: "_Outcome") -> bool:
+        if len(self.next_state) != len(right.first_state):
+            return False  # Only one was relaxed, and the other has no posterior to vouch for it.
         pairs = zip(
             self.exit.tolist() + self.next_state.tolist(),
             right.entry.tolist() + right.first_state.tolist(),
             strict=True,
         )
         return all(a == b or abs(a - b) < _AGREEMENT for a, b in pairs)
-
-
-def run_kernels(block: Block, mode: Mode, in_logs: bool = False) -> Sweep:
-    """Choose the kernels for a block; the log-space ones take whatever the others decline."""
-    transitions, sweep = block.transitions, None
-    if not (in_logs or transitions.sparse):
-        n, several = transitions.n_states, len(block.offsets) > 4
-        # With many states, BLAS wins once it has several sequences to step.
-        if n <= registers.MOST_STATES or mode is Mode.VITERBI or not several:
-            sweep = strands.run(block, mode)
-        if sweep is None:
-            shared = transitions.varying or (several and mode in (Mode.SMOOTH, Mode.COUNT))
-            if n <= (FEW_STATES if shared else registers.MOST_STATES):
-                sweep = registers.run(block, mode)
-            elif mode is not Mode.VITERBI:
-                sweep = batched.run(block, mode)
-    return logspace.run(block, mode) if sweep is None else sweep
 
 
 @dataclass(slots=True)
@@ -98,9 +90,10 @@ class Solver:
         def attempt(piece: Piece) -> _Outcome | None:
             if not (piece.cut_before or piece.cut_after):
                 return self._whole(piece)
-            if piece.sequences.start in disputed or piece.end - piece.begin < 4 * MARGIN:
+            steps = margin(piece, self.trellis.transitions)
+            if piece.sequences.start in disputed or not steps:
                 return None
-            outcome = self._stretch(piece, MARGIN)
+            outcome = self._stretch(piece, steps)
             return outcome if outcome.totals > -np.inf else None
 
         def accept(piece: Piece, outcome: _Outcome | None) -> None:
@@ -131,23 +124,25 @@ class Solver:
         offsets = self.trellis.offsets[sequences.start : sequences.stop + 1]
         offsets = offsets - begin if begin else offsets
         steps, start = slice(begin, end), self.trellis.start(sequences)
-        sweep = self._sweep(self.mode, piece, steps, start, offsets)
+        block = self._block(piece, steps, start, offsets)
+        sweep = run_kernels(block, self.mode, in_logs=self.in_logs, may_relax=self._may_relax())
         self._refuse_impossible(sweep, begin)
         part = Part(steps, sweep, slice(0, end - begin), offsets[:-1])
         return _Outcome(sweep.totals, self.collect and self.collect(part))
 
     def _in_order(self, run: list[Piece]) -> _Outcome:
         """Solve a long sequence forward, and then backward from the checkpoints."""
-        outcome = _Outcome()
+        outcome, run = _Outcome(), joined(run, self.trellis.transitions)
         if self.mode is Mode.FILTER:
             for piece in run:
                 outcome = outcome.joined(self._stretch(piece, entry=outcome.exit))
             return outcome
-        entries = [None]
+        entries, ending = [None], None
         for piece in run[:-1]:
             entries.append(self._stretch(piece, entry=entries[-1], scouting=True).exit)
         for piece, entry in zip(run[::-1], entries[::-1], strict=True):
-            outcome = outcome.joined(self._stretch(piece, entry=entry, final=outcome.first_state))
+            outcome = outcome.joined(self._stretch(piece, entry=entry, ending=ending))
+            ending = outcome.as_scores()
         return outcome
 
     def _stretch(
@@ -155,20 +150,24 @@ class Solver:
         piece: Piece,
         margin: int = 0,
         entry: Floats | None = None,
-        final: Array = _UNSETTLED,
+        ending: Floats | None = None,
         scouting: bool = False,
     ) -> _Outcome:
         """Solve a piece of a long sequence, from margins or else from its neighbours' messages."""
         transitions, best = self.trellis.transitions, self.mode is Mode.VITERBI
         mode = Mode.FILTER if scouting and not best else self.mode
+        relax = margin > 0 and self._may_relax()
         low = piece.begin - margin * piece.cut_before
-        high = piece.end + (1 + margin * (mode is not Mode.FILTER)) * piece.cut_after
+        high = piece.end + (1 + margin * (mode is not Mode.FILTER or relax)) * piece.cut_after
         begin, end = piece.begin - low, piece.end - low
         if entry is None:
             anywhere = np.zeros(transitions.n_states)
             entry = anywhere if piece.cut_before else self.trellis.start(piece.sequences)[0]
         offsets = np.array((0, high - low))
-        sweep = self._sweep(mode, piece, slice(low, high), entry[None], offsets, final)
+        block = self._block(piece, slice(low, high), entry[None], offsets)
+        if ending is not None:
+            block = block._replace(loglik=np.vstack((block.loglik[:-1], ending)))
+        sweep = run_kernels(block, mode, in_logs=self.in_logs, may_relax=relax)
         if not margin:
             self._refuse_impossible(sweep, low)
         elif sweep.totals[0] == -np.inf:
@@ -192,22 +191,20 @@ class Solver:
         at_cuts = (sweep.states[step : step + 1].flatten() for step in (begin, end))
         return _Outcome(total, collected, entry, onward, *at_cuts)
 
-    def _sweep(
-        self,
-        mode: Mode,
-        piece: Piece,
-        steps: slice,
-        start: Floats,
-        offsets: Ints,
-        final: Array = _UNSETTLED,
-    ) -> Sweep:
-        loglik, transitions = self.trellis.scores(steps), self.trellis.transitions.window(steps)
-        counted = (
-            (piece.begin - steps.start, piece.end - steps.start) if mode is Mode.COUNT else (0, 0)
+    def _block(self, piece: Piece, steps: slice, start: Floats, offsets: Ints) -> Block:
+        trellis, core = self.trellis, (piece.begin - steps.start, piece.end - steps.start)
+        transitions, weights = trellis.transitions.window(steps), trellis.weights[piece.sequences]
+        return Block(start, transitions, trellis.scores(steps), offsets, weights, core)
+
+    def _may_relax(self) -> bool:
+        """Tell whether there are forbidden moves, enough steps, and no use for forward rows."""
+        transitions = self.trellis.transitions
+        return (
+            self.trellis.n_steps >= FEWEST_STEPS
+            and not (transitions.varying or transitions.sparse)
+            and (self.mode is not Mode.FILTER or self.collect is None)
+            and transitions.extent[0] < RARE
         )
-        weights = self.trellis.weights[piece.sequences]
-        block = Block(start, transitions, loglik, offsets, weights, counted, final)
-        return run_kernels(block, mode, self.in_logs)
 
     def _refuse_impossible(self, sweep: Sweep, begin: int) -> None:
         unfinished = sweep.in_logs and not len(sweep.states)

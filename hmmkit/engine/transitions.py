@@ -1,5 +1,6 @@
 """The three forms of transitions, and the layouts that the kernels read."""
 
+import math
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -7,12 +8,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from hmmkit.engine.arrays import Arcs, Floats, Ints, Lazy, aligned, in_rows, log
-from hmmkit.engine.reductions import within
+from hmmkit.engine.arrays import Arcs, Array, Floats, Ints, Lazy, aligned, in_rows, log
+from hmmkit.engine.reductions import extremes, within
 from hmmkit.engine.simd import lanes_for
 
 FEW_STATES = 32
 BUNDLE = 8
+RARE = 1e-60  # The least weight in a relaxed chain.
 
 Value = TypeVar("Value")
 
@@ -136,6 +138,23 @@ class Transitions:
         if not within(self._flat, 0, np.inf):
             raise ValueError("Transition probabilities cannot be negative or NaN.")
         return self._flat
+
+    @_Once
+    def extent(self) -> tuple[float, float]:
+        """The least and the largest of `weights`."""
+        return extremes(self.weights.ravel())[:2]
+
+    @_Once
+    def relaxed(self) -> tuple["Transitions", Array]:
+        """A dense, constant matrix with its weights lifted to `RARE`, and which arcs those are."""
+        least = math.log(RARE) if self._is_log else RARE
+        values = np.maximum(self._flat, least).reshape(self.values.shape)
+        return Transitions(values, self._is_log), self._flat < least
+
+    @_Once
+    def stay(self) -> float:
+        """The longest mean stay in a state, roughly, for a dense and constant matrix."""
+        return 1 / max(1 - max(self.weights[0, :: self.n_states + 1].tolist()), 1e-300)
 
     @_Once
     def log_weights(self) -> Floats:

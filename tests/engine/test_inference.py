@@ -94,7 +94,7 @@ def chain(kind, n, n_steps, rng):
 def test_every_kernel_agrees_with_the_textbook(n, kind, cut, monkeypatch):
     if cut:
         monkeypatch.setattr(schedule, "MARGIN", 4)
-        monkeypatch.setattr("hmmkit.engine.solver.MARGIN", 15)
+        monkeypatch.setattr("hmmkit.engine.solver.margin", lambda *_: 15)
         monkeypatch.setattr(schedule, "_LEAST_WORK", 0)
         monkeypatch.setattr(schedule, "_CACHED_VALUES", 64)
         monkeypatch.setattr(schedule, "_DENSE_STEPS", 1)
@@ -258,3 +258,14 @@ def test_stationary_with_very_rare_moves():
 def test_imports_without_scikit_learn_or_pandas():
     code = "import sys, hmmkit.engine; print({'sklearn', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("copies", [1, 205])
+def test_weights_near_the_limits_of_scaled_arithmetic(copies):
+    rng = np.random.default_rng(0)
+    for _ in range(1500 if copies == 1 else 300):
+        moves = 10.0 ** -(rng.uniform(90, 200, (3, 3)) * (rng.random((3, 3)) < 0.6))
+        loglik = -rng.uniform(300, 800, (5, 3)) * (rng.random((5, 3)) < 0.6)
+        total = logsumexp(enumerate_paths(np.ones(3), moves, loglik)[1])
+        inputs = np.ones(3), moves, np.tile(loglik, (copies, 1)), 5 * np.arange(copies + 1)
+        close(engine.log_likelihood(*inputs), total)

@@ -11,28 +11,27 @@ import numpy as np
 
 from hmmkit.engine.arrays import Array, Lazy
 from hmmkit.engine.block import Block, Mode, Sweep
-from hmmkit.engine.reductions import within
 from hmmkit.engine.strands.backward import backtrace, smooth
 from hmmkit.engine.strands.forward import forward
 from hmmkit.engine.strands.layout import WIDTH, in_order
 from hmmkit.engine.tiles import STEPS
 
-_FEWEST_STEPS, _MOST_STATES = 1024, 256
+FEWEST_STEPS, _MOST_STATES = 1024, 256
 _UNROLLED_STATES = 8
 _NOTHING: Array = np.empty(0)
 
 
 def run(block: Block, mode: Mode) -> Sweep | None:
     """Work through a block, or return None if it does not suit these kernels."""
-    log_start, transitions, loglik, offsets, weights, counted, final = block
+    log_start, transitions, loglik, offsets, weights, core = block
     (n_steps, n), best = loglik.shape, mode is Mode.VITERBI
-    if n_steps < _FEWEST_STEPS or n > _MOST_STATES:
+    if n_steps < FEWEST_STEPS or n > _MOST_STATES:
         return None
-    if transitions.varying or len(weights) or len(final) or len(log_start) > 1:
+    if transitions.varying or len(weights) or len(log_start) > 1:
         return None
     matrix = transitions.log_weights if best else transitions.weights
-    if not (best or within(matrix, 0, 1)):  # Larger weights could overflow between two rescalings.
-        return None
+    if not best and transitions.extent[1] > 1:
+        return None  # Such weights could overflow between two rescalings.
     # The lengths of tuples are constants to the compiler, which unrolls the loops over few states.
     known, viterbi = (0,) * n if n <= _UNROLLED_STATES else (), (0,) * best
     length = -(-n_steps // (WIDTH * STEPS)) * STEPS
@@ -49,6 +48,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
         backtrace(known, n, matrix, rows, starts, states.view(float))
     elif mode is not Mode.FILTER:
         states, counts = np.empty((length * WIDTH, n)), np.empty(matrix.shape)
+        counted = core if mode is Mode.COUNT else (0, 0)
         if not smooth(known, matrix, rows, scores, starts, memory, moves, *counted, states, counts):
             return None
     lazy = Lazy(loglik.shape, partial(in_order, rows, length, n_steps, n))

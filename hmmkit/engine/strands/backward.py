@@ -10,7 +10,7 @@ from hmmkit.engine.strands.layout import LANES, WIDTH, flag, get, put
 from hmmkit.engine.strands.products import add_pairs, best_source, multiply
 from hmmkit.engine.tiles import STEPS, scratch, unturn
 
-_AGREEMENT = 1e-11
+_AGREEMENT, _NEGLIGIBLE = 1e-11, 1e-16
 _get_half, _put_half, _ = simd.of_width(WIDTH // 2)
 
 
@@ -48,7 +48,7 @@ def smooth(
         from_neighbour = tile == length - STEPS
         for j in range(n):
             if from_neighbour:
-                put(assumed, j, get(after, j))
+                put(assumed, j, get(shares, j))
             put(after, STEPS * n + j, simd.load(LANES, after, j * WIDTH + from_neighbour))
         for t in range(tile + STEPS - 1, tile - 1, -1):
             ends, here, row = starts[np.uintp(t + 1)], (t - tile) * n, (t + 1) * n
@@ -76,9 +76,9 @@ def smooth(
         counts[0, arc] = simd.total(_get_half(pairs, arc)) * matrix[0, arc]
     agree = True
     for j in range(n):
-        value = get(after, j)
-        error = simd.where(starts[0], 0.0, get(assumed, j) - value)
-        agree &= simd.within(error, value * -_AGREEMENT, value * _AGREEMENT)
+        error = simd.where(starts[0], 0.0, get(assumed, j) - get(shares, j))
+        room = get(shares, j) * _AGREEMENT + _NEGLIGIBLE
+        agree &= simd.within(error, 0.0 - room, room)
     return agree
 
 
