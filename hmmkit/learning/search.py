@@ -18,7 +18,7 @@ from hmmkit.model import Model
 _ROUND, _MOST_STARTS = 4, 24
 _CLEAR = 10.0  # Nats by which an optimum must lead on a sample to be sure of leading on all.
 _RACE_PASSES = 100
-_THREADED_VALUES = 60_000  # Shorter passes spend their time in Python, where threads only queue.
+_THREADED_WORK = 2e5  # Nanoseconds. Shorter passes are mostly Python, where threads only queue.
 
 
 @dataclass
@@ -51,7 +51,8 @@ class Search:
         """Give the climbs on a sample, the best first."""
         guesses = Guesses(self.model, sample, self.keep_moves)
         expect = self.progress.watch(partial(Model.expect, batch=sample, n_jobs=1), "Searching")
-        threaded = sample.n_steps * self.model.n_states >= _THREADED_VALUES
+        values = sample.n_steps * self.model.n_states
+        threaded = values * (self.model.emission._cost + 3) >= _THREADED_WORK
         race = partial(self._race, expect, self.n_jobs if threaded else 1)
         starts, self._climbs = guesses.starts(), []
         self._same = float(np.clip(2e-4 * sample.n_steps, 0.02, 0.3))
