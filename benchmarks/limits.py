@@ -32,9 +32,9 @@ def kernels():
         "Viterbi, a step",
     )
     families = {
-        "casino": "Registers",
-        "sensors": "Registers",
-        "speech": "Registers",
+        "casino": "Strands",
+        "sensors": "Strands",
+        "speech": "Strands",
         "tags": "BLAS",
         "wide": "BLAS",
         "banded": "Log space",

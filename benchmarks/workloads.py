@@ -21,11 +21,12 @@ class Workload:
     n_sequences: int
     lengths: tuple[int, int]
     banded: bool = False
+    stay: float = 0.8
 
     @cached_property
     def values(self):
         rng, n = np.random.default_rng(0), self.n_states
-        moves = 0.8 * np.eye(n) + 0.2 * rng.dirichlet(np.ones(n), n)
+        moves = self.stay * np.eye(n) + (1 - self.stay) * rng.dirichlet(np.ones(n), n)
         if self.banded:
             moves = 0.6 * np.eye(n) + 0.3 * np.eye(n, k=1) + 0.1 * np.eye(n, k=2)
             moves /= moves.sum(axis=1, keepdims=True)
@@ -91,4 +92,7 @@ OTHERS = {
     "40-states": Workload("symbols", 200, 40, 1, (30_000, 30_000)),
     "100-states": Workload("diag", 2, 100, 1, (20_000, 20_000)),
     "left-to-right": Workload("diag", 12, 6, 1000, (40, 120), banded=True),
+    "narrow-band": Workload("symbols", 20, 5, 500, (100, 300), banded=True),
+    "sticky": Workload("diag", 1, 4, 1, (300_000, 300_000), stay=0.995),
+    "mid-length": Workload("symbols", 12, 4, 1, (20_000, 20_000)),
 }
