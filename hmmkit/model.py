@@ -119,7 +119,7 @@ class Model:
         startprob, transitions = chain.trellis(batch.covariates, offsets)
         shape = batch.n_steps, transitions.n_states
         return Inputs(
-            startprob, transitions, engine.Lazy(shape, loglik, self.emission._cost), offsets
+            startprob, transitions, engine.Lazy(shape, loglik, self.emission._ns_per_value), offsets
         )
 
     def expect(self, batch: Batch, n_jobs: int | None) -> Statistics:

@@ -10,7 +10,7 @@ import pandas as pd
 from hmmkit.checks import check_probabilities
 from hmmkit.component import TINY, Axes, Component, Statistics
 from hmmkit.engine import Transitions, stationary
-from hmmkit.engine.arrays import Array, Floats, Ints
+from hmmkit.engine.arrays import Array, Floats, Ints, in_rows
 from hmmkit.engine.reductions import total
 
 
@@ -91,7 +91,7 @@ class Chain(Component, ABC):
 
     def _update_start(self, first: Floats) -> None:
         counts = first + (TINY if self.first_ is None else TINY * self.first_)
-        self.startprob_ = counts / total(counts)
+        self.startprob_ = counts / total(in_rows(counts))
 
     def _free_starts(self) -> int:
         if self.tied_ or self._held_share("startprob"):

@@ -45,7 +45,7 @@ class Emission(Component, ABC):
     _blur = 0.0
     _keeps_values = False
     _rows = 1_000_000
-    _cost = 10.0  # Nanoseconds for each log-likelihood and its statistics, roughly.
+    _ns_per_value = 10.0  # The rough time of one log-likelihood and its statistics.
 
     @abstractmethod
     def initialize(self, X: Any, n_states: int, rng: np.random.Generator) -> None:

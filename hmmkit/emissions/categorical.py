@@ -59,7 +59,7 @@ class Categorical(Emission):
 
     _constant = ("_prior", "probs_init", "symbols")
     _rows = 10_000
-    _cost = 0.5
+    _ns_per_value = 0.5
 
     def __init__(
         self,

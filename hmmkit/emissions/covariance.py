@@ -28,12 +28,19 @@ def public_shape(kind: str, n_states: int, n_features: int) -> tuple[int, ...]:
 
 
 def stack(kind: str, covariances: Floats, n_states: int, n_features: int) -> Floats:
-    """Convert from the public shape."""
+    """Convert from the public shape. Users may assign anything, and kernels trust the result."""
+    shape = public_shape(kind, n_states, n_features)
+    if covariances.shape != shape:
+        if n_features > 1 or covariances.size != math.prod(shape):
+            raise ValueError(
+                f"{kind!r} covariances have the shape {shape}, not {covariances.shape}."
+            )
+        covariances = covariances.reshape(shape)
     if kind == "tied":
         return covariances[None].repeat(n_states, axis=0)
     if kind == "spherical":
         return covariances[:, None, None].repeat(n_features, axis=1)
-    return covariances.reshape(n_states, n_features, -1)
+    return covariances if kind == "full" else covariances[:, :, None]
 
 
 def variances(stacked: Floats) -> Floats:

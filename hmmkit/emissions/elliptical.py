@@ -111,13 +111,6 @@ class Elliptical(Family):
             self._origins = super()._shaped(name, values).copy()
             return self._origins.copy()
         n_states, n_features = self.means_.shape
-        shape = covariance.public_shape(self.covariance_type, n_states, n_features)
-        if n_features == 1 and values.size == math.prod(shape):
-            values = values.reshape(shape)
-        if values.shape != shape:
-            raise ValueError(
-                f"{self.covariance_type!r} covariances have the shape {shape}, not {values.shape}."
-            )
         stacked = covariance.stack(self.covariance_type, values, n_states, n_features)
         variances = covariance.variances(stacked)
         valid = variances.min() > 0
@@ -127,7 +120,7 @@ class Elliptical(Family):
         if not valid:
             raise ValueError("covariances must be symmetric and positive definite.")
         self._floor = np.minimum(vars(self).get("_floor", np.inf), variances.min(axis=0))
-        return values
+        return values.reshape(covariance.public_shape(self.covariance_type, n_states, n_features))
 
     def _state_arrays(self, n_states: int) -> list[str]:
         """Name the attributes whose first axis runs over the states."""
@@ -169,7 +162,8 @@ class Elliptical(Family):
 
     def statistics(self, X: Floats, weights: Floats) -> Statistics:
         """Give the weighted moments, with gaps filled by their conditional expectations."""
-        if weights.shape != (len(X), len(self.means_)) or X.shape[1:] != self.means_.shape[1:]:
+        fitting = self.means_.shape == self._origins.shape == (*weights.shape[1:], *X.shape[1:])
+        if len(weights) != len(X) or not fitting:
             raise ValueError("X and weights do not fit the numbers of features and states.")
         stats = self._moments(X, weights)
         if not math.isnan(sum(stats["sums"][0].tolist())):
@@ -197,6 +191,14 @@ class Elliptical(Family):
     def update(self, stats: Statistics) -> None:
         """Set the means and covariances. A state without any weight keeps its own."""
         counts = stats["counts" if "counts" in stats else "mass"]
+        stacked, shape = self._stacked(), self.means_.shape
+        if not (
+            stats["squares"].shape == stacked.shape
+            and stats["sums"].shape == self._origins.shape == shape
+            and stats["mass"].shape + self._floor.shape == shape
+            and counts.shape == shape[:1]
+        ):
+            raise ValueError("The statistics do not fit the numbers of features and states.")
         held = self._held and self._held.get("means_")
         self.means_, spread, self._origins = _centre(
             stats["mass"],
@@ -205,7 +207,7 @@ class Elliptical(Family):
             counts,
             np.broadcast_to(held[0], len(counts)).copy() if held else _NONE_HELD,
             self._unless_held("means", np.asarray(self.means_, dtype=float)),
-            self._stacked(),
+            stacked,
             self._origins,
             self._floor,
         )

@@ -31,7 +31,7 @@ class Gaussian(Elliptical):
     """
 
     _ranges = {"means": "finite", "covariances": "finite"}
-    _cost = 0.5
+    _ns_per_value = 0.5
 
     def __init__(
         self,

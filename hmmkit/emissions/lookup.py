@@ -13,19 +13,22 @@ _WIDEST = 16
 def look_up(table: Floats, codes: Ints) -> Floats:
     """Give the row of `table` for each code, and its last row for -1."""
     n = table.shape[1]
-    if n > _WIDEST:
-        return table.take(codes, axis=0)
-    rows = np.empty((len(codes) + 1, n))  # Each vector spills into the next row.
-    _copy_rows(lanes_for(n), table, codes, rows)
-    return rows[:-1]
+    if n <= _WIDEST:
+        rows = np.empty((len(codes) + 1, n))  # Each vector spills into the next row.
+        if _copy_rows(lanes_for(n), table, codes, rows):
+            return rows[:-1]
+    return table.take(codes, axis=0)
 
 
 @kernel
-def _copy_rows(lanes: Lanes, table: Floats, codes: Ints, rows: Floats) -> None:
-    n = table.shape[1]
+def _copy_rows(lanes: Lanes, table: Floats, codes: Ints, rows: Floats) -> bool:
+    """Also tell whether all codes were in range."""
+    n, last, known = table.shape[1], np.uintp(len(table) - 1), True
     for t in range(len(codes)):
-        code = np.intp(min(np.uintp(codes[t]), np.uintp(len(table) - 1)))
+        known &= bool(np.uintp(codes[t] + 1) <= last)
+        code = np.intp(min(np.uintp(codes[t]), last))
         simd.store(rows, t * n, simd.load_first(lanes, table, code * n, n, 0.0))
+    return known
 
 
 def tally(codes: Ints, weights: Floats, n_codes: int) -> Floats:

@@ -28,7 +28,7 @@ def log_kernel(
     diagonals, with a last axis of 1. If there are `dofs`, the distance enters as in Student's t.
     """
     (n_states, n), full = means.shape, whiteners.shape[2] > 1
-    out = np.empty((-(-len(X) // STEPS**2) * STEPS**2, n_states))
+    out = np.empty((len(X) + -len(X) % (8 * STEPS), n_states))  # Padded as `unturn` needs.
     tile, centred, results = scratch(n * _ROWS), scratch(n * _WIDTH), scratch(n_states * _ROWS)
     gaps = simd.full(_LANES, 0.0)
     for begin in range(0, len(X), _ROWS):

@@ -28,13 +28,13 @@ class _Cache(FunctionCache):
 
 def _without_collector(compile: Callable[[Any], Any], signature: Any) -> Any:
     """Compile with the garbage collector paused, whose rounds would add a quarter to the time."""
-    collecting = gc.isenabled()
+    if not gc.isenabled():
+        return compile(signature)
     gc.disable()
     try:
         return compile(signature)
     finally:
-        if collecting:
-            gc.enable()
+        gc.enable()
 
 
 def kernel(function: Function) -> Function:

@@ -13,13 +13,13 @@ from hmmkit.engine.block import Block, Mode, Sweep
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.reductions import total
 
-_NEGLIGIBLE = 1e-14
+_NEGLIGIBLE = 1e-24
 
 
 def run(block: Block, mode: Mode, solve: Callable[[Block, Mode], Sweep | None]) -> Sweep | None:
     """Solve the relaxed block, or return None if that might differ.
 
-    Forward rows may hold weight that later steps rule out, so they are no filtered probabilities.
+    Forward rows may hold weight that later steps rule out, so the solver never relaxes a filter.
     """
     relaxed, lifted = block.transitions.relaxed
     best = mode is Mode.VITERBI
@@ -30,12 +30,12 @@ def run(block: Block, mode: Mode, solve: Callable[[Block, Mode], Sweep | None]) 
         allowed = _keeps_off(lifted, relaxed.n_states, sweep.states, block.offsets, *block.core)
         return sweep if allowed else None
     assert sweep.counts is not None
-    trespass = total(sweep.counts[lifted])
-    if not trespass <= _NEGLIGIBLE * min(block.weights.tolist(), default=1):
+    negligible = _NEGLIGIBLE * min(block.weights.tolist(), default=1)
+    if not total(sweep.counts[lifted]) <= negligible:
         return None
-    # A state that only such paths reach must have a probability of exactly zero.
-    sweep.counts[lifted] = 0
-    _clear(sweep.states.ravel(), 2 * trespass)
+    # What only such paths reach, in this block or from a neighbour, must come out as exactly zero.
+    _clear(sweep.states.ravel(), 4 * negligible)
+    _clear(sweep.counts.ravel(), 4 * negligible * len(sweep.states))
     return sweep
 
 

@@ -18,7 +18,7 @@ _ENDLESS = 1 << 62
 
 @inline
 def scratch(size: int) -> Floats:
-    """Make a flat array that begins on a cache line, with room for one vector more."""
+    """Make a flat array that begins on a cache line, with eight values to spare."""
     spare = np.empty(size + 16)
     skip = -address(spare) // 8 % 8
     return spare[skip : skip + size + 8]
@@ -38,7 +38,7 @@ def turn(rows: Floats, row: int, gap: int, tile: Floats, at: int, n: int, n_lane
 
 @inline
 def unturn(rows: Floats, row: int, gap: int, tile: Floats, at: int, n: int, n_lanes: int) -> None:
-    """Copy the other way, eight lanes at a time, unless they all begin past the last row."""
+    """Copy the other way. Lanes go in eights, so `rows` must not end within a group of eight."""
     for lane in range(0, n_lanes, STEPS):
         if row + lane * gap >= len(rows):
             break

@@ -52,7 +52,7 @@ class Search:
         guesses = Guesses(self.model, sample, self.keep_moves)
         expect = self.progress.watch(partial(Model.expect, batch=sample, n_jobs=1), "Searching")
         values = sample.n_steps * self.model.n_states
-        threaded = values * (self.model.emission._cost + 3) >= _THREADED_WORK
+        threaded = values * (self.model.emission._ns_per_value + 3) >= _THREADED_WORK
         race = partial(self._race, expect, self.n_jobs if threaded else 1)
         starts, self._climbs = guesses.starts(), []
         self._same = float(np.clip(2e-4 * sample.n_steps, 0.02, 0.3))

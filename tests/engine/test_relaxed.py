@@ -71,6 +71,15 @@ def test_what_is_impossible_has_a_probability_of_exactly_zero(verdicts):
     assert verdicts == {True}
 
 
+@pytest.mark.parametrize("burst", [0, 30, 60])
+def test_a_state_that_nothing_reaches_stays_empty(burst, cut):
+    loglik = evidence(np.arange(2400) // 50 % 2, 3, 4)
+    loglik[[598, 1198], 2] = burst
+    inputs = [0.5, 0.5, 0], [[0.9, 0.1, 0], [0.1, 0.9, 0], [0.1, 0, 0.9]], loglik
+    assert_array_equal(engine.posteriors(*inputs)[:, 2], 0)
+    assert_array_equal(engine.expected_counts(*inputs).moves[2], 0)
+
+
 def test_an_impossible_sequence_stays_impossible(cut):
     loglik = np.zeros((2400, 2))
     loglik[700, 0] = loglik[1500, 1] = -np.inf

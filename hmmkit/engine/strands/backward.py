@@ -30,8 +30,9 @@ def smooth(
 ) -> bool:
     """Fill in the last two arguments, and tell whether the strands agree where they meet.
 
-    Counts cannot be mended afterwards. So the strands first rehearse their last `memory` steps,
-    which tells each one's neighbour where to begin. `moves` is room for the counted steps' flags.
+    Counts cannot be mended afterwards. So the strands first rehearse the `memory` steps that lead
+    back to their beginnings, which tells each one's neighbour where to start. `moves` is room for
+    the flags of the counted steps.
     """
     n, length = len(known) or posteriors.shape[1], len(starts) - 1
     # For one tile: α scaled to suit β, their product, and β times the scores, with a step more.
@@ -40,7 +41,7 @@ def smooth(
     flag(moves, count_from, count_to)
     for arc in range(n * n):
         _put_half(pairs, arc, 0.0)
-    for j in range(n + 1):
+    for j in range(n + 1):  # Reading from the neighbour goes one value past the row.
         put(after, j, 1.0)
 
     for remaining in range(length + memory - STEPS, -1, -STEPS):

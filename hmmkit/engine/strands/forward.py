@@ -11,7 +11,7 @@ from hmmkit.engine.strands.layout import LANES, WIDTH, flag, get, put, spread
 from hmmkit.engine.strands.products import multiply
 from hmmkit.engine.tiles import STEPS, scratch, turn, unturn
 
-_MOST_ROUNDS = 5
+_MOST_ROUNDS = 6
 _AGREEMENT = 1e-13
 
 
@@ -43,9 +43,9 @@ def forward(
     for j in range(n):
         put(rows, j, neutral)
 
-    met, memory = False, -length
-    while not met and memory < _MOST_ROUNDS * length:
-        tile, again = memory % length, memory >= 0
+    met, taken = False, 0
+    while not met and taken < _MOST_ROUNDS * length:
+        tile, again = taken % length, taken >= length
         last = (tile + STEPS) * n
         if again:
             for j in range(n):
@@ -67,12 +67,13 @@ def forward(
             put(rows, last + j, value)
             room = (neutral if best else value) * _AGREEMENT
             met = met and simd.within(get(earlier, j), value - room, value + room)
-        memory += STEPS
+        taken += STEPS
 
     for tile in range(0, length if met else 0, STEPS):
         put(tops, tile + STEPS - 1, get(tops, tile + STEPS - 1) + get(levels, tile // STEPS))
         unturn(shifts, tile, length, tops, tile * WIDTH, 1, WIDTH)
-    return rows, scores, memory * (met and _add_up(best, n, offsets, shifts, rows, totals))
+    solved = met and _add_up(best, n, offsets, shifts, rows, totals)
+    return rows, scores, taken - length if solved else 0
 
 
 @inline
