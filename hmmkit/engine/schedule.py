@@ -13,7 +13,7 @@ from hmmkit.engine.transitions import RARE, Transitions
 MARGIN = 384  # The fewest steps in which a piece's chain may forget what lies beyond them.
 _LEAST_WORK = 1e6  # Nanoseconds; less does not repay the cuts and the threads' start.
 # Steps × states: enough to hide Python's share, and the most.
-_CACHED_VALUES, _MOST_VALUES = 1 << 18, 1 << 22
+_CACHED_VALUES, _MOST_VALUES = 1 << 17, 1 << 22
 # Strands want to be long, and BLAS wants many sequences at once. With few arcs, a piece need only
 # outweigh its statistics.
 _DENSE_STEPS, _SPARSE_STEPS = 16_384, 2048
@@ -45,8 +45,11 @@ def pieces(offsets: Ints, transitions: Transitions, cost: float = 0.0) -> list[P
     while sequence < len(offsets) - 1:
         begin = int(offsets[sequence])
         stop = max(int(offsets.searchsorted(begin + wanted, "right")) - 1, sequence + 1)
+        # One short sequence more keeps the remainders from adding up to a piece of their own.
+        if stop < len(offsets) - 1 and offsets[stop + 1] - begin <= min(1.1 * wanted, most):
+            stop += 1
         end = int(offsets[stop])
-        count = max(math.ceil((end - begin) / stretch), 1)
+        count = math.ceil((end - begin) / stretch) if stop == sequence + 1 else 1
         cuts = [begin + (end - begin) * i // count for i in range(count + 1)]
         found += [Piece(slice(sequence, stop), a, b, a > begin, b < end) for a, b in pairwise(cuts)]
         sequence = stop
@@ -67,6 +70,6 @@ def margin(piece: Piece, transitions: Transitions) -> int:
 def joined(run: list[Piece], transitions: Transitions) -> list[Piece]:
     """Make fewer stretches of a sequence that one thread must solve in order."""
     width = transitions.n_states ** (1 + transitions.varying)
-    size = max(4 * _CACHED_VALUES // (width * (run[0].end - run[0].begin)), 1)
+    size = max(8 * _CACHED_VALUES // (width * (run[0].end - run[0].begin)), 1)
     groups = (run[i : i + size] for i in range(0, len(run), size))
     return [group[0]._replace(end=group[-1].end, cut_after=group[-1].cut_after) for group in groups]
