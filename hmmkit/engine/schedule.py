@@ -29,14 +29,17 @@ class Piece(NamedTuple):
     cut_after: bool = False
 
 
-def pieces(offsets: Ints, transitions: Transitions, cost: float = 0.0) -> list[Piece]:
+def pieces(
+    offsets: Ints, transitions: Transitions, cost: float = 0.0, smoothing: bool = True
+) -> list[Piece]:
     """Cover sequences, none of them empty, with pieces in order; `cost` is that of a `Lazy`."""
     n_steps, n = int(offsets[-1]), transitions.n_states
     per_value = cost + 2 + n * (10 if transitions.varying else 1 / 8)
     if n_steps * n * per_value <= _LEAST_WORK:
         return [Piece(slice(0, len(offsets) - 1), 0, n_steps)] if n_steps else []
     most = max(_MOST_VALUES // (n * n if transitions.varying else n), 16)
-    wanted = max(_CACHED_VALUES // n, _SPARSE_STEPS if transitions.sparse else _DENSE_STEPS)
+    cached = _CACHED_VALUES * (1 if smoothing else 2)  # Smoothing holds twice the arrays.
+    wanted = max(cached // n, _SPARSE_STEPS if transitions.sparse else _DENSE_STEPS)
     # An even number of equal pieces keeps threads from waiting for the last.
     count = 2 * math.ceil(n_steps / min(wanted, most) / 2)
     wanted = min(math.ceil(n_steps / count), most)

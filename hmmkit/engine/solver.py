@@ -23,6 +23,7 @@ from hmmkit.engine.transitions import RARE
 from hmmkit.engine.trellis import Trellis
 
 _AGREEMENT = 1e-11
+_SMOOTHING = Mode.SMOOTH, Mode.COUNT
 _UNSETTLED: Floats = np.empty(0)
 
 
@@ -77,8 +78,9 @@ class Solver:
 
     def run(self, n_jobs: int | None = None) -> tuple[Floats, Any]:
         """Give each sequence's total, and the sum of what `collect` returns."""
-        trellis = self.trellis
-        plan = pieces(trellis.offsets, trellis.transitions, getattr(trellis.loglik, "cost", 0.0))
+        trellis, smoothing = self.trellis, self.mode in _SMOOTHING
+        cost = getattr(trellis.loglik, "cost", 0.0)
+        plan = pieces(trellis.offsets, trellis.transitions, cost, smoothing)
         outcome = self._whole(plan[0]) if len(plan) == 1 else self._all(plan, n_jobs)
         return trellis.with_empty(outcome.totals), outcome.collected
 
