@@ -34,11 +34,12 @@ def run(block: Block, mode: Mode) -> Sweep | None:
         return None  # Such weights could overflow between two rescalings.
     # The lengths of tuples are constants to the compiler, which unrolls the loops over few states.
     known, viterbi = (0,) * n if n <= _UNROLLED_STATES else (), (0,) * best
+    smoothing = mode is Mode.SMOOTH or mode is Mode.COUNT
     length = -(-n_steps // (WIDTH * STEPS)) * STEPS
     starts, moves = np.zeros(length + 1, np.intp), np.zeros(length + 1, np.intp)
     totals, shifts = np.empty(len(offsets) - 1), np.empty(length * WIDTH)
     rows, scores, memory = forward(
-        known, viterbi, log_start, matrix, loglik, offsets, starts, totals, shifts
+        known, viterbi, smoothing, log_start, matrix, loglik, offsets, starts, totals, shifts
     )
     if not memory:
         return None
@@ -46,7 +47,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     if best:
         states = np.empty(length * WIDTH, np.intp)
         backtrace(known, n, matrix, rows, starts, states.view(float))
-    elif mode is not Mode.FILTER:
+    elif smoothing:
         states, counts = np.empty((length * WIDTH, n)), np.empty(matrix.shape)
         counted = core if mode is Mode.COUNT else (0, 0)
         if not smooth(known, matrix, rows, scores, starts, memory, moves, *counted, states, counts):

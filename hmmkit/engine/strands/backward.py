@@ -89,15 +89,16 @@ def backtrace(
 ) -> None:
     """Fill in `path`, a view of integers. Strands are mended until they meet themselves."""
     n, length = len(known) or n_states, len(starts) - 1
-    states, state = scratch(length * WIDTH), simd.full(LANES, 0.0)
-    t, again = length, False
+    states, firsts = scratch(STEPS * WIDTH), scratch(length // STEPS * WIDTH)
+    tile, again, state = length, False, simd.full(LANES, 0.0)
     while True:
-        t -= 1
-        state = best_source(n, matrix, rows, (t + 1) * n, state, starts[np.uintp(t + 1)])
-        if again and simd.same_bits(state, get(states, t)):
+        tile -= STEPS
+        for t in range(tile + STEPS - 1, tile - 1, -1):
+            state = best_source(n, matrix, rows, (t + 1) * n, state, starts[np.uintp(t + 1)])
+            put(states, t - tile, state)
+        unturn(path, tile, length, states, 0, 1, WIDTH)
+        if again and simd.same_bits(state, get(firsts, tile // STEPS)):
             break
-        put(states, t, state)
-        if not t:
-            t, again, state = length, True, simd.load(LANES, states, 1)
-    for tile in range(0, length, STEPS):
-        unturn(path, tile, length, states, tile * WIDTH, 1, WIDTH)
+        put(firsts, tile // STEPS, state)
+        if not tile:
+            tile, again, state = length, True, simd.load(LANES, states, 1)

@@ -19,6 +19,7 @@ _AGREEMENT = 1e-13
 def forward(
     known: Lanes,
     viterbi: Lanes,
+    keep: bool,
     log_start: Floats,
     matrix: Floats,
     loglik: Floats,
@@ -29,12 +30,16 @@ def forward(
 ) -> tuple[Floats, Floats, int]:
     """Give the rows, the scaled scores, and the steps that the chain took to forget; 0 on failure.
 
-    The last three arguments are filled in. `starts` flags the sequences' first steps, the padding,
-    and in its extra entry what follows each strand.
+    Unless told to `keep` the scores, it holds one tile of them, which spares the caches. The last
+    three arguments are filled in. `starts` flags the sequences' first steps, the padding, and in
+    its extra entry what follows each strand.
     """
     n, best, length = len(known) or loglik.shape[1], len(viterbi) > 0, len(starts) - 1
-    rows, scores = scratch((length + 1) * n * WIDTH), scratch(length * n * WIDTH)
-    tops, levels = scratch(length * WIDTH), scratch(length // STEPS * WIDTH)
+    rows, scores = (
+        scratch((length + 1) * n * WIDTH),
+        scratch((length if keep else STEPS) * n * WIDTH),
+    )
+    tops, levels = scratch(STEPS * WIDTH), scratch(length // STEPS * WIDTH)
     earlier, neutral = scratch(n * WIDTH), simd.full(LANES, 0.0 if best else 1.0)
     for sequence in range(len(totals)):
         starts[offsets[sequence] % length] |= 1 << offsets[sequence] // length
@@ -46,17 +51,18 @@ def forward(
     met, taken = False, 0
     while not met and taken < _MOST_ROUNDS * length:
         tile, again = taken % length, taken >= length
-        last = (tile + STEPS) * n
+        last, skipped = (tile + STEPS) * n, 0 if keep else tile
         if again:
             for j in range(n):
                 put(earlier, j, get(rows, last + j))
                 neighbours = simd.load(LANES, rows, (length * n + j) * WIDTH - 1)
                 put(rows, j, simd.where(1, neutral, neighbours))
-        else:
-            turn(loglik, tile, length, scores, tile * n * WIDTH, n, WIDTH)
-            if not _prepare(best, n, log_start, starts, tile, scores, tops):
+        if not (again and keep):
+            turn(loglik, tile, length, scores, (tile - skipped) * n * WIDTH, n, WIDTH)
+            if not _prepare(best, n, log_start, starts, tile, skipped, scores, tops):
                 break
-        if not _advance(best, n, matrix, starts, tile, scores, rows):
+            unturn(shifts, tile, length, tops, 0, 1, WIDTH)
+        if not _advance(best, n, matrix, starts, tile, skipped, scores, rows):
             break
         # Rescaling once a tile is enough, and keeps the division out of the steps' way.
         level = _row_sum(best, n, rows, last)
@@ -69,9 +75,10 @@ def forward(
             met = met and simd.within(get(earlier, j), value - room, value + room)
         taken += STEPS
 
-    for tile in range(0, length if met else 0, STEPS):
-        put(tops, tile + STEPS - 1, get(tops, tile + STEPS - 1) + get(levels, tile // STEPS))
-        unturn(shifts, tile, length, tops, tile * WIDTH, 1, WIDTH)
+    for lane in range(WIDTH if met else 0):
+        for tile in range(length // STEPS):
+            end = lane * length + (tile + 1) * STEPS - 1
+            shifts[np.uintp(end)] += levels[np.uintp(tile * WIDTH + lane)]
     solved = met and _add_up(best, n, offsets, shifts, rows, totals)
     return rows, scores, taken - length if solved else 0
 
@@ -86,27 +93,45 @@ def _row_sum(best: bool, n: int, rows: Floats, at: int) -> Vector:
 
 @inline
 def _prepare(
-    best: bool, n: int, log_start: Floats, starts: Ints, tile: int, scores: Floats, tops: Floats
+    best: bool,
+    n: int,
+    log_start: Floats,
+    starts: Ints,
+    tile: int,
+    skipped: int,
+    scores: Floats,
+    tops: Floats,
 ) -> bool:
     """Take the top score out of each step of a tile, and tell whether all were numbers."""
     faults = simd.full(LANES, 0.0)
     for t in range(tile, tile + STEPS):
         fresh = starts[np.uintp(t)]
         for j in range(n if fresh else 0):
-            value = get(scores, t * n + j)
-            put(scores, t * n + j, simd.where(fresh, value + spread(log_start, j), value))
-        top = _row_sum(True, n, scores, t * n)
-        put(tops, t, top)
+            value = get(scores, (t - skipped) * n + j)
+            put(
+                scores,
+                (t - skipped) * n + j,
+                simd.where(fresh, value + spread(log_start, j), value),
+            )
+        top = _row_sum(True, n, scores, (t - skipped) * n)
+        put(tops, t - tile, top)
         for j in range(n):
-            value = get(scores, t * n + j) - top
+            value = get(scores, (t - skipped) * n + j) - top
             faults += value  # A maximum can drop a NaN; a sum keeps it.
-            put(scores, t * n + j, value if best else simd.exp(value))
+            put(scores, (t - skipped) * n + j, value if best else simd.exp(value))
     return bool(simd.within(faults, -np.inf, 0.0))
 
 
 @inline
 def _advance(
-    best: bool, n: int, matrix: Floats, starts: Ints, tile: int, scores: Floats, rows: Floats
+    best: bool,
+    n: int,
+    matrix: Floats,
+    starts: Ints,
+    tile: int,
+    skipped: int,
+    scores: Floats,
+    rows: Floats,
 ) -> bool:
     """Take a tile's steps, and tell whether scaled arithmetic was safe."""
     least = neutral = simd.full(LANES, 0.0 if best else 1.0)
@@ -116,7 +141,7 @@ def _advance(
         for j in range(n):
             predicted = simd.where(fresh, neutral, get(rows, (t + 1) * n + j))
             least = simd.minimum(least, predicted)
-            put(rows, (t + 1) * n + j, times(best, predicted, get(scores, t * n + j)))
+            put(rows, (t + 1) * n + j, times(best, predicted, get(scores, (t - skipped) * n + j)))
     return best or simd.within(least, SMALLEST, np.inf)
 
 
