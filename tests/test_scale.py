@@ -57,6 +57,13 @@ def test_thread_limits_are_respected_and_restored():
     assert [i["num_threads"] for i in threadpool_info()] == [i["num_threads"] for i in before]
 
 
+def test_threads_do_not_pile_up():
+    before = threading.active_count()
+    for _ in range(300):
+        for_each(abs, range(3), lambda *_: None, n_jobs=3)
+    assert threading.active_count() <= before + 2
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="Needs fork.")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_forked_child_can_use_threads():

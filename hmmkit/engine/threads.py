@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -39,7 +39,9 @@ class _Workers:
 
     def restart(self) -> None:
         """Start afresh, as a forked child must: it has none of its parent's threads."""
-        self.pool, self.owner = ThreadPoolExecutor(256, "hmmkit"), threading.Lock()
+        # One pool for each size: a roomier pool would keep adding threads, each with its own heap.
+        self.pool = cache(partial(ThreadPoolExecutor, thread_name_prefix="hmmkit"))
+        self.owner = threading.Lock()
 
     @contextmanager
     def claim(self) -> Iterator[int]:
@@ -110,9 +112,10 @@ def for_each(
 
     with _workers.claim() as allowed:
         n_threads = allowed if n_jobs is None else n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs
-        n_threads = max(1, min(n_threads, len(items)))
+        n_threads = max(1, n_threads)
         helpers = [
-            _workers.pool.submit(contextvars.copy_context().run, work) for _ in range(n_threads - 1)
+            _workers.pool(n_threads - 1).submit(contextvars.copy_context().run, work)
+            for _ in range(min(n_threads, len(items)) - 1)
         ]
         contextvars.copy_context().run(work)
         for helper in helpers:
