@@ -33,9 +33,10 @@ def run(block: Block, mode: Mode, solve: Callable[[Block, Mode], Sweep | None]) 
     negligible = _NEGLIGIBLE * min(block.weights.tolist(), default=1)
     if not total(sweep.counts[lifted]) <= negligible:
         return None
-    # What only such paths reach, in this block or from a neighbour, must come out as exactly zero.
-    _clear(sweep.states.ravel(), 4 * negligible)
-    _clear(sweep.counts.ravel(), 4 * negligible * len(sweep.states))
+    if mode is not Mode.FILTER:
+        # What only such paths reach, here or from a neighbour, must come out as exactly zero.
+        _clear(sweep.states.ravel(), 4 * negligible)
+        _clear(sweep.counts.ravel(), 4 * negligible * len(sweep.states))
     return sweep
 
 
