@@ -13,7 +13,7 @@ from hmmkit.engine.arrays import Floats, in_rows
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.tiles import STEPS, scratch, turn, unturn
 
-_WIDTH = 32
+_WIDTH = 4 * simd.NATIVE
 _LANES, _ROWS = (0,) * _WIDTH, _WIDTH * STEPS
 _get, _put, _spread = simd.of_width(_WIDTH)
 

@@ -12,7 +12,8 @@ from hmmkit.engine.codegen import address
 from hmmkit.engine.jit import inline
 
 STEPS = 8
-_SQUARE = (0,) * STEPS
+_SIDE = simd.NATIVE
+_SQUARE = (0,) * _SIDE
 _ENDLESS = 1 << 62
 
 
@@ -30,18 +31,18 @@ def turn(rows: Floats, row: int, gap: int, tile: Floats, at: int, n: int, n_lane
 
     Rows past the last read as zeros.
     """
-    for lane in range(0, n_lanes, STEPS):
-        for value in range(0, STEPS * n, STEPS):
+    for lane in range(0, n_lanes, _SIDE):
+        for value in range(0, STEPS * n, _SIDE):
             source, target = (row + lane * gap) * n + value, at + value * n_lanes + lane
             simd.transpose(_SQUARE, rows, source, gap * n, rows.size, tile, target, n_lanes)
 
 
 @inline
 def unturn(rows: Floats, row: int, gap: int, tile: Floats, at: int, n: int, n_lanes: int) -> None:
-    """Copy the other way. Lanes go in eights, so `rows` must not end within a group of eight."""
-    for lane in range(0, n_lanes, STEPS):
+    """Copy the other way. Lanes go in groups of up to eight; `rows` must not end within one."""
+    for lane in range(0, n_lanes, _SIDE):
         if row + lane * gap >= len(rows):
             break
-        for value in range(0, STEPS * n, STEPS):
+        for value in range(0, STEPS * n, _SIDE):
             target, source = (row + lane * gap) * n + value, at + value * n_lanes + lane
             simd.transpose(_SQUARE, tile, source, n_lanes, _ENDLESS, rows, target, gap * n)

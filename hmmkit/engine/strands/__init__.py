@@ -1,4 +1,4 @@
-"""Kernels for long blocks, which cut the steps into 16 equal strands and give each a vector lane.
+"""Kernels for long blocks, which cut the steps into equal strands and give each a vector lane.
 
 A strand first runs from a guess. It then runs again from where its neighbour ended, until it meets
 its own earlier values; from there on they stand. So the result is that of one run in order, and

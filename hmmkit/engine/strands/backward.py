@@ -37,7 +37,8 @@ def smooth(
     n, length = len(known) or posteriors.shape[1], len(starts) - 1
     # For one tile: α scaled to suit β, their product, and β times the scores, with a step more.
     before, shares = scratch(STEPS * n * WIDTH), scratch(STEPS * n * WIDTH)
-    after, assumed, pairs = scratch((STEPS + 1) * n * WIDTH), scratch(n * WIDTH), scratch(n * n * 8)
+    after, assumed = scratch((STEPS + 1) * n * WIDTH), scratch(n * WIDTH)
+    pairs = scratch(n * n * WIDTH // 2)
     flag(moves, count_from, count_to)
     for arc in range(n * n):
         _put_half(pairs, arc, 0.0)

@@ -11,7 +11,7 @@ from hmmkit.engine import simd
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.engine.jit import inline
 
-WIDTH = 16
+WIDTH = 2 * simd.NATIVE
 LANES = (0,) * WIDTH
 get, put, spread = simd.of_width(WIDTH)
 
