@@ -20,7 +20,7 @@ ax, x = figure.subplots(), np.arange(len(STANDARD))
 for i, call in enumerate(["EM pass", "predict", "predict_proba", "score"]):
     ratios = [times[name][call]["hmmlearn"] / times[name][call]["hmmkit"] for name in STANDARD]
     bars = ax.bar(x + (i - 1.5) * 0.22, ratios, 0.22, label=call)
-    ax.bar_label(bars, fmt="%.0f", fontsize=7)
+    ax.bar_label(bars, [f"{ratio:.{int(ratio < 10)}f}" for ratio in ratios], fontsize=7)
 ax.set_xticks(x, [f"{name}\n{workload.n_states} states" for name, workload in STANDARD.items()])
 ax.set(yscale="log", ylabel="times as fast as hmmlearn", ylim=(1, None))
 ax.yaxis.set_major_formatter("{x:.0f}×")
