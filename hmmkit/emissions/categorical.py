@@ -219,7 +219,7 @@ class Categorical(Emission):
         """Draw symbols, of shape (n_steps,)."""
         cumulative = in_rows(self.probs_[:, : len(self._alphabet)]).cumsum(axis=1)
         rows, uniforms = np.asarray(states, np.intp), rng.random(len(states))
-        codes = draw(cumulative / cumulative[:, -1:], rows, uniforms)
+        codes = draw(cumulative, rows, uniforms)
         return codes if self._alphabet.is_range else self.symbols_.take(codes)
 
     def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:

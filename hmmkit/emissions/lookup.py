@@ -5,6 +5,7 @@ import numpy as np
 from hmmkit.engine import simd
 from hmmkit.engine.arrays import Floats, Ints, aligned, in_rows
 from hmmkit.engine.jit import kernel
+from hmmkit.engine.paths import pick
 from hmmkit.engine.simd import Lanes, lanes_for
 
 _WIDEST = 16
@@ -52,7 +53,7 @@ def _add_rows(lanes: Lanes, codes: Ints, weights: Floats, sums: Floats) -> None:
 
 @kernel
 def draw(cumulative: Floats, rows: Ints, uniforms: Floats) -> Ints:
-    """Draw a column for each of `rows`, from running sums of shape (n_rows, n_columns) up to 1."""
+    """Draw a column for each of `rows`, from running sums of shape (n_rows, n_columns)."""
     n_rows, n = cumulative.shape
     slices = 64
     while slices < 2 * n:
@@ -62,13 +63,9 @@ def draw(cumulative: Floats, rows: Ints, uniforms: Floats) -> Ints:
     for row in range(n_rows):
         column = 0
         for part in range(slices):
-            while column < n - 1 and cumulative[row, column] <= part / slices:
-                column += 1
+            column = pick(cumulative[row], column, n, part / slices)
             guide[row, part] = column
     for t in range(len(rows)):
         row = min(max(rows[t], 0), n_rows - 1)
-        column = guide[row, int(uniforms[t] * slices)]
-        while column < n - 1 and cumulative[row, column] <= uniforms[t]:
-            column += 1
-        columns[t] = column
+        columns[t] = pick(cumulative[row], guide[row, int(uniforms[t] * slices)], n, uniforms[t])
     return columns

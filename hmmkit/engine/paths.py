@@ -166,7 +166,7 @@ def sample_posterior(
 
 
 @inline
-def _pick(cumulative: Floats, low: int, high: int, uniform: float) -> int:
+def pick(cumulative: Floats, low: int, high: int, uniform: float) -> int:
     """Draw a position from running sums that start at `low`."""
     level = uniform * cumulative[high - 1]
     while low < high - 1 and cumulative[low] <= level:
@@ -192,7 +192,7 @@ def _draw_backward(
                 for arc in range(low, high):
                     running += np.exp(cumulative[arc] - top)
                     cumulative[arc] = running
-            path[t - 1] = sources[_pick(cumulative, low, high, rng.random())]
+            path[t - 1] = sources[pick(cumulative, low, high, rng.random())]
 
 
 def sample_states(startprob: ArrayLike, transitions: Any, n: int, rng: np.random.Generator) -> Ints:
@@ -220,4 +220,4 @@ def _draw_forward(
 ) -> None:
     for t in range(1, len(path)):
         sums, state = cumulative[min(t, len(cumulative) - 1)], path[t - 1]
-        path[t] = targets[_pick(sums, bounds[state], bounds[state + 1], uniforms[t])]
+        path[t] = targets[pick(sums, bounds[state], bounds[state + 1], uniforms[t])]
