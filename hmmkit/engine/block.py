@@ -22,6 +22,9 @@ class Mode(Enum):
     VITERBI = auto()
 
 
+SMOOTHING = Mode.SMOOTH, Mode.COUNT
+
+
 class Block(NamedTuple):
     """Sequences, none of them empty, that one thread works through in one go."""
 
@@ -30,7 +33,11 @@ class Block(NamedTuple):
     loglik: Floats  # (steps, states)
     offsets: Ints  # (sequences + 1,)
     weights: Floats  # (sequences,), or empty for ones: what each row of posteriors sums to
-    core: tuple[int, int]  # the steps inside the margins, whose outgoing moves are counted
+    core: tuple[int, int]  # the steps inside the margins
+
+    def counted(self, mode: Mode) -> tuple[int, int]:
+        """Give the range of steps whose outgoing moves are counted."""
+        return self.core if mode is Mode.COUNT else (0, 0)
 
     def first(self) -> Floats:
         """Give the scores of each sequence's first step, of shape (sequences, states)."""

@@ -1,7 +1,7 @@
 """The one place that chooses among the kernels."""
 
 from hmmkit.engine import batched, logspace, registers, relaxed, strands
-from hmmkit.engine.block import Block, Mode, Sweep
+from hmmkit.engine.block import SMOOTHING, Block, Mode, Sweep
 from hmmkit.engine.transitions import FEW_STATES
 
 
@@ -21,7 +21,7 @@ def _dense(block: Block, mode: Mode) -> Sweep | None:
     suits_strands = n <= registers.MOST_STATES or mode is Mode.VITERBI or not several
     if suits_strands and (sweep := strands.run(block, mode)):
         return sweep
-    suits_blas = block.transitions.varying or (several and mode in (Mode.SMOOTH, Mode.COUNT))
+    suits_blas = block.transitions.varying or (several and mode in SMOOTHING)
     if n <= (FEW_STATES if suits_blas else registers.MOST_STATES):
         return registers.run(block, mode)
     return None if mode is Mode.VITERBI else batched.run(block, mode)

@@ -104,6 +104,14 @@ class Code:
         """Multiply."""
         return self.fmul(self.spread(a), self.spread(b), flags=["contract"])
 
+    def either(self, best: Any, a: Any, b: Any) -> Any:
+        """Add probabilities or, for the `best` path, take the larger score."""
+        return self.select(best, self.larger(a, b), self.plus(a, b))
+
+    def both(self, best: Any, a: Any, b: Any) -> Any:
+        """Multiply probabilities or, for the `best` path, add scores."""
+        return self.select(best, self.plus(a, b), self.times(a, b))
+
     def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
         """Evaluate the even and the odd terms side by side, each by Horner's rule."""
         square = self.times(x, x)

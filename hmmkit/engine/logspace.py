@@ -7,7 +7,7 @@ import numpy as np
 
 from hmmkit.engine import simd
 from hmmkit.engine.arrays import Floats, Ints, aligned
-from hmmkit.engine.block import Block, Mode, Sweep
+from hmmkit.engine.block import SMOOTHING, Block, Mode, Sweep
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.transitions import BUNDLE
 
@@ -18,14 +18,14 @@ _NEGLIGIBLE = 1e-100
 
 def run(block: Block, mode: Mode) -> Sweep:
     """Work through a block. From the step at which a sequence is impossible, `shifts` is -inf."""
-    _, transitions, loglik, offsets, masses, core = block
+    _, transitions, loglik, offsets, masses, _ = block
     first = block.first()
     bounds, origins, weights, arcs, slots = transitions.bundles
     graph = bounds, origins, weights
     n_steps, n = loglik.shape
     width = (len(bounds) + 1) * BUNDLE
     totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
-    predicted = aligned((n_steps if mode in (Mode.SMOOTH, Mode.COUNT) else 0, width))
+    predicted = aligned((n_steps if mode in SMOOTHING else 0, width))
     _forward(*graph, first, loglik, offsets, mode is Mode.VITERBI, totals, rows, shifts, predicted)
     if not totals.max() < np.inf:
         raise ValueError("A log-likelihood is NaN or +inf.")
@@ -41,8 +41,7 @@ def run(block: Block, mode: Mode) -> Sweep:
         return sweep._replace(states=path)
     posteriors, pairs = np.empty((n_steps, n)), aligned(weights.shape, 0.0)
     posteriors[offsets[1:] - 1] = np.exp(lasts)
-    counted = core if mode is Mode.COUNT else (0, 0)
-    _smooth(*graph, rows, predicted, offsets, masses, *counted, posteriors, pairs)
+    _smooth(*graph, rows, predicted, offsets, masses, *block.counted(mode), posteriors, pairs)
     counts = np.zeros(transitions.log_weights.shape)
     counts[:, arcs] = pairs[:, slots]
     return sweep._replace(states=posteriors, counts=counts)

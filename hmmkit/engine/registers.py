@@ -13,7 +13,7 @@ MOST_STATES = 64
 
 def run(block: Block, mode: Mode) -> Sweep | None:
     """Work through a block, or return None if that needs the log-space kernels."""
-    _, transitions, loglik, offsets, weights, core = block
+    _, transitions, loglik, offsets, weights, _ = block
     first, lanes = block.first(), transitions.lanes
     (n_steps, n), width = loglik.shape, len(lanes)
     totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
@@ -30,7 +30,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     if mode is Mode.FILTER:
         return Sweep(totals, rows[:, :n], False, shifts)
     posteriors, pairs = np.empty((n_steps, n)), aligned(matrix.shape, 0.0)
-    transposed, counted = transitions.padded_backward, core if mode is Mode.COUNT else (0, 0)
+    transposed, counted = transitions.padded_backward, block.counted(mode)
     _smooth(lanes, matrix, transposed, rows, offsets, weights, *counted, posteriors, pairs)
     counts = (
         pairs[:, :n, :n].reshape(-1, n * n) * transitions.weights if mode is Mode.COUNT else None

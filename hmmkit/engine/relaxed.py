@@ -19,7 +19,8 @@ _NEGLIGIBLE = 1e-24
 def run(block: Block, mode: Mode, solve: Callable[[Block, Mode], Sweep | None]) -> Sweep | None:
     """Solve the relaxed block, or return None if that might differ.
 
-    Forward rows may hold weight that later steps rule out, so the solver never relaxes a filter.
+    Forward rows may hold weight that later steps rule out, so a relaxed `Mode.FILTER` is good
+    only for its totals.
     """
     relaxed, lifted = block.transitions.relaxed
     best = mode is Mode.VITERBI

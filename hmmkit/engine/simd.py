@@ -88,13 +88,13 @@ def of_width(width: int) -> tuple[Any, Any, Any]:
 @operation()
 def plus(code: Code, best: Any, a: Any, b: Any) -> Any:
     """Join alternatives: add probabilities or, for the `best` path, take the larger score."""
-    return code.select(best, code.larger(a, b), code.plus(a, b))
+    return code.either(best, a, b)
 
 
 @operation()
 def times(code: Code, best: Any, a: Any, b: Any) -> Any:
     """Join consecutive events: multiply probabilities or, for the `best` path, add scores."""
-    return code.select(best, code.plus(a, b), code.times(a, b))
+    return code.both(best, a, b)
 
 
 @operation()

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmkit.engine.arrays import Array, Floats, Ints, add, log
-from hmmkit.engine.block import Block, Mode, Sweep
+from hmmkit.engine.block import SMOOTHING, Block, Mode, Sweep
 from hmmkit.engine.choice import run_kernels
 from hmmkit.engine.schedule import Piece, joined, margin, pieces
 from hmmkit.engine.strands import FEWEST_STEPS
@@ -23,7 +23,6 @@ from hmmkit.engine.transitions import RARE
 from hmmkit.engine.trellis import Trellis
 
 _AGREEMENT = 1e-11
-_SMOOTHING = Mode.SMOOTH, Mode.COUNT
 _UNSETTLED: Floats = np.empty(0)
 
 
@@ -78,7 +77,7 @@ class Solver:
 
     def run(self, n_jobs: int | None = None) -> tuple[Floats, Any]:
         """Give each sequence's total, and the sum of what `collect` returns."""
-        trellis, smoothing = self.trellis, self.mode in _SMOOTHING
+        trellis, smoothing = self.trellis, self.mode in SMOOTHING
         cost = getattr(trellis.loglik, "cost", 0.0)
         plan = pieces(trellis.offsets, trellis.transitions, cost, smoothing)
         outcome = self._whole(plan[0]) if len(plan) == 1 else self._all(plan, n_jobs)

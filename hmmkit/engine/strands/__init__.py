@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from hmmkit.engine.arrays import Array, Lazy
-from hmmkit.engine.block import Block, Mode, Sweep
+from hmmkit.engine.block import SMOOTHING, Block, Mode, Sweep
 from hmmkit.engine.strands.backward import backtrace, smooth
 from hmmkit.engine.strands.forward import forward
 from hmmkit.engine.strands.layout import WIDTH, in_order
@@ -23,7 +23,7 @@ _NOTHING: Array = np.empty(0)
 
 def run(block: Block, mode: Mode) -> Sweep | None:
     """Work through a block, or return None if it does not suit these kernels."""
-    log_start, transitions, loglik, offsets, weights, core = block
+    log_start, transitions, loglik, offsets, weights, _ = block
     (n_steps, n), best = loglik.shape, mode is Mode.VITERBI
     if n_steps < FEWEST_STEPS or n > _MOST_STATES:
         return None
@@ -34,7 +34,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
         return None  # Such weights could overflow between two rescalings.
     # The lengths of tuples are constants to the compiler, which unrolls the loops over few states.
     known, viterbi = (0,) * n if n <= _UNROLLED_STATES else (), (0,) * best
-    smoothing = mode is Mode.SMOOTH or mode is Mode.COUNT
+    smoothing = mode in SMOOTHING
     length = -(-n_steps // (WIDTH * STEPS)) * STEPS
     starts, moves = np.zeros(length + 1, np.intp), np.zeros(length + 1, np.intp)
     totals, shifts = np.empty(len(offsets) - 1), np.empty(length * WIDTH)
@@ -49,7 +49,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
         backtrace(known, n, matrix, rows, starts, states.view(float))
     elif smoothing:
         states, counts = np.empty((length * WIDTH, n)), np.empty(matrix.shape)
-        counted = core if mode is Mode.COUNT else (0, 0)
+        counted = block.counted(mode)
         if not smooth(known, matrix, rows, scores, starts, memory, moves, *counted, states, counts):
             return None
     lazy = Lazy(loglik.shape, partial(in_order, rows, length, n_steps, n))

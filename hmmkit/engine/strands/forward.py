@@ -105,20 +105,16 @@ def _prepare(
     """Take the top score out of each step of a tile, and tell whether all were numbers."""
     faults = simd.full(LANES, 0.0)
     for t in range(tile, tile + STEPS):
-        fresh = starts[np.uintp(t)]
+        fresh, at = starts[np.uintp(t)], (t - skipped) * n
         for j in range(n if fresh else 0):
-            value = get(scores, (t - skipped) * n + j)
-            put(
-                scores,
-                (t - skipped) * n + j,
-                simd.where(fresh, value + spread(log_start, j), value),
-            )
-        top = _row_sum(True, n, scores, (t - skipped) * n)
+            value = get(scores, at + j)
+            put(scores, at + j, simd.where(fresh, value + spread(log_start, j), value))
+        top = _row_sum(True, n, scores, at)
         put(tops, t - tile, top)
         for j in range(n):
-            value = get(scores, (t - skipped) * n + j) - top
+            value = get(scores, at + j) - top
             faults += value  # A maximum can drop a NaN; a sum keeps it.
-            put(scores, (t - skipped) * n + j, value if best else simd.exp(value))
+            put(scores, at + j, value if best else simd.exp(value))
     return bool(simd.within(faults, -np.inf, 0.0))
 
 
@@ -136,12 +132,12 @@ def _advance(
     """Take a tile's steps, and tell whether scaled arithmetic was safe."""
     least = neutral = simd.full(LANES, 0.0 if best else 1.0)
     for t in range(tile, tile + STEPS):
-        fresh = starts[np.uintp(t)]
+        fresh, at = starts[np.uintp(t)], (t - skipped) * n
         multiply(best, n, matrix, n, 1, rows, t * n, (t + 1) * n)
         for j in range(n):
             predicted = simd.where(fresh, neutral, get(rows, (t + 1) * n + j))
             least = simd.minimum(least, predicted)
-            put(rows, (t + 1) * n + j, times(best, predicted, get(scores, (t - skipped) * n + j)))
+            put(rows, (t + 1) * n + j, times(best, predicted, get(scores, at + j)))
     return best or simd.within(least, SMALLEST, np.inf)
 
 

@@ -37,11 +37,10 @@ def multiply(
     def terms(i: Any) -> list[Any]:
         value, weights = code.get(rows, code.add(at, i)), code.gep(matrix, [code.mul(i, down)])
         entries = (code.load(code.gep(weights, [code.mul(j, along)])) for j in targets)
-        return [code.select(best, code.plus(value, w), code.times(value, w)) for w in entries]
+        return [code.both(best, value, weight) for weight in entries]
 
     def step(i: Any, sums: list[Any]) -> list[Any]:
-        pairs = zip(sums, terms(i), strict=True)
-        return [code.select(best, code.larger(a, b), code.plus(a, b)) for a, b in pairs]
+        return [code.either(best, a, b) for a, b in zip(sums, terms(i), strict=True)]
 
     with _groups(code, n) as targets:
         for j, value in zip(targets, code.fold(step, 1, n, terms(INT64(0))), strict=True):
