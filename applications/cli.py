@@ -1,5 +1,6 @@
 """The ``hmmkit`` command."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -43,6 +44,8 @@ def _options(
 
 def main() -> None:
     """Run the command, and report bad input in one message instead of a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a ticker's characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except OSError as error:

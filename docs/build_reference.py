@@ -9,7 +9,7 @@ import pdoc
 MODULES = [
     "hmmkit",
     *(f"hmmkit.{name}" for name in ("emissions", "chains", "engine", "plots", "testing")),
-    *(f"hmmkit.{name}" for name in ("datasets", "files", "saved")),
+    *(f"hmmkit.{name}" for name in ("datasets", "saved")),
     *(f"hmmkit_apps.{name}" for name in ("casino", "regimes", "segmentation")),
 ]
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hmmkit.estimators.preprocessing import Lags, PerSequence
     from hmmkit.estimators.selection import select_n_states
     from hmmkit.estimators.tagger import HMMTagger
-    from hmmkit.persistence import load, save
+    from hmmkit.persistence.files import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -48,8 +48,8 @@ _HOMES = {
     "Stream": "analysis.stream",
     "Summary": "analysis.summary",
     "_TokenScorer": "estimators.metrics",
-    "load": "persistence",
-    "save": "persistence",
+    "load": "persistence.files",
+    "save": "persistence.files",
     "select_n_states": "estimators.selection",
     "split": "data.sequences",
     "token_scorer": "estimators.metrics",

@@ -11,7 +11,7 @@ import pandas as pd
 
 from hmmkit.data.sequences import as_array
 from hmmkit.engine.arrays import Array, Ints
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 _LARGEST_TABLE = 1 << 20
 
@@ -37,7 +37,6 @@ def in_order(symbols: Iterable[Any]) -> list[Any]:
         return sorted(symbols, key=lambda symbol: (type(symbol).__name__, repr(symbol)))
 
 
-@exported_from("hmmkit.alphabet")
 class Alphabet(Saved):
     """Distinct symbols, numbered from 0."""
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from opencc import OpenCC
 
-from hmmkit.files import atomic_path
+from hmmkit.saved import atomic_file
 from hmmkit_apps.segmentation import Perceptron, Segmenter, read_corpus
 from hmmkit_apps.segmentation.pretrained import write_pretrained
 
@@ -42,12 +42,12 @@ def main() -> None:
     sentences = read_corpus(parser.parse_args().corpus)
 
     traditional, simplified = np.array(list(simplified_forms().items()), np.int32).T
-    with atomic_path(FOLDER / "variants.npz") as path:
-        np.savez_compressed(path, traditional=traditional, simplified=simplified)
+    with atomic_file(FOLDER / "variants.npz") as file:
+        np.savez_compressed(file, traditional=traditional, simplified=simplified)
     segmenter = Segmenter(SCORER, word_list=str(files("jieba") / "dict.txt")).fit(sentences)
-    with atomic_path(FOLDER / "pretrained.npz") as path:
-        write_pretrained(path, segmenter.model_, segmenter.vocabulary_)
-        print(f"Wrote {path.name}, {path.stat().st_size / 1e6:.2f} MB.")
+    with atomic_file(FOLDER / "pretrained.npz") as file:
+        write_pretrained(file, segmenter.model_, segmenter.vocabulary_)
+        print(f"Wrote pretrained.npz, {file.tell() / 1e6:.2f} MB.")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PUBLIC = {"hmmkit"} | {
     f"hmmkit.{name}"
-    for name in ("chains", "datasets", "emissions", "engine", "files", "plots", "saved", "testing")
+    for name in ("chains", "datasets", "emissions", "engine", "plots", "saved", "testing")
 }
 
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hmmkit import HMM
 from hmmkit.chains import Markov
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 from .dice import dice_model, guess_sides, textbook_model
 from .evidence import THRESHOLD, log_evidence
@@ -62,7 +62,6 @@ def _checked(rolls: Any, sides: int | None = None) -> NDArray[Any]:
     return values.astype(int)
 
 
-@exported_from("hmmkit_apps.casino")
 class CheatDetector(Saved, BaseEstimator):
     """Find where a fair die was swapped for a loaded one.
 

@@ -59,7 +59,7 @@ def casino(
       hmmkit casino tonight.csv --model casino.joblib --output labels.csv
     """  # noqa: D301
     import hmmkit
-    from hmmkit.files import atomic_path
+    from hmmkit.saved import atomic_file
 
     from .. import casino as library
 
@@ -89,13 +89,13 @@ def casino(
     if save:
         hmmkit.save(detector, save)
     if output:
-        with atomic_path(output) as scratch:
-            report.rolls.to_csv(scratch, float_format="%.6f")
+        with atomic_file(output) as target:
+            report.rolls.to_csv(target, float_format="%.6f")
     if plot:
         from ..casino.plot import draw
 
-        with atomic_path(plot) as scratch:
-            draw(report).savefig(scratch, format=plot.suffix[1:] or "png")
+        with atomic_file(plot) as target:
+            draw(report).savefig(target, format=plot.suffix[1:] or "png")
     print(_as_json(report) if as_json else _as_text(detector, report))
     if truth is not None and not as_json:
         right = (report.rolls["die"] == truth).mean()

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from hmmkit.saved import check_writable
+
 
 def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
-    """Refuse an output that would overwrite an input or another output, or has no folder."""
+    """Refuse an output that would overwrite an input or another output, or cannot be written."""
     taken = [path.resolve() for path in inputs if path]
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise ValueError(f"{path} is named twice, and would be overwritten.")
-        if not path.resolve().parent.is_dir():
-            raise ValueError(f"Cannot write {path}: its folder does not exist.")
+        check_writable(path)
         taken.append(path.resolve())

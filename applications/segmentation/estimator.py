@@ -9,7 +9,7 @@ from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 from .arrays import Array
 from .corpus import Corpus, as_sentences, tag_sentences
@@ -21,7 +21,6 @@ from .pretrained import pretrained_weights, pretrained_words
 from .scorers import SCORERS, Scorer
 
 
-@exported_from("hmmkit_apps.segmentation")
 class Segmenter(Saved, BaseEstimator):
     """Cut Chinese text into words, by tagging its characters B, M, E or S.
 
@@ -172,7 +171,8 @@ class Segmenter(Saved, BaseEstimator):
             self._ready()
         state = super().__getstate__()
         attributes = state["attributes"]
-        attributes.pop("_cutter", None)
+        if hasattr(self, "model_"):
+            attributes["_user_words"] = self._user_words
         for name in ("word_list", "user_dict"):  # A Path is not plain data.
             if isinstance(attributes[name], os.PathLike):
                 attributes[name] = os.fspath(attributes[name])

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from tqdm import trange
 
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 from . import generative, perceptron
 from .arrays import Array
@@ -20,7 +20,6 @@ from .weights import Weights, index_grams, quantise, vocabulary
 _DISCOUNT = 0.85
 
 
-@exported_from("hmmkit_apps.segmentation")
 class Scorer(Saved, BaseEstimator):
     """The base of scorers. A plugin takes its settings in ``__init__`` and defines `learn`."""
 
@@ -46,7 +45,6 @@ def _counted(corpus: Corpus, estimate: Callable[..., Array], *settings: float) -
     return Weights(quantise(estimate(rows, corpus.tags, n_rows, *settings)), grams, no_words)
 
 
-@exported_from("hmmkit_apps.segmentation")
 class PlainHMM(Scorer):
     """The textbook model: P(tag | previous tag) P(character | tag)."""
 
@@ -55,7 +53,6 @@ class PlainHMM(Scorer):
         return _counted(corpus, generative.plain_table)
 
 
-@exported_from("hmmkit_apps.segmentation")
 class ContextHMM(Scorer):
     """A generative model of P(character, tag | previous character, previous tag).
 
@@ -75,7 +72,6 @@ class ContextHMM(Scorer):
         return _counted(corpus, generative.context_table, self.discount)
 
 
-@exported_from("hmmkit_apps.segmentation")
 class Perceptron(Scorer):
     """An averaged perceptron on characters and known words, mixed with `ContextHMM`.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hmmkit.engine import kernel
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 from . import trie
 from .arrays import Array
@@ -17,18 +17,7 @@ from .symbols import CLASSES
 _LARGEST = 1023  # Twice this for each feature fits 16 bits.
 
 
-class _Cached(Saved):
-    """Leaves cached properties out of the saved state."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        for name in ("trie", "_packed"):
-            state["attributes"].pop(name, None)
-        return state
-
-
-@exported_from("hmmkit_apps.segmentation")
-class Vocabulary(_Cached):
+class Vocabulary(Saved):
     """Strings of symbols with a number each, as a saved model holds them.
 
     Parameters
@@ -66,8 +55,7 @@ def index_grams(symbols: Array) -> tuple[Vocabulary, int]:
     return Vocabulary(spelling.astype(np.int32), firsts), n_rows
 
 
-@exported_from("hmmkit_apps.segmentation")
-class Weights(_Cached):
+class Weights(Saved):
     """A linear model of the arcs between tags, which every built-in scorer returns.
 
     Parameters

@@ -14,10 +14,8 @@ from hmmkit.emissions.blend import Blend
 from hmmkit.engine.arrays import Floats, allocate
 from hmmkit.fitted import Fitted
 from hmmkit.model import Model
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit")
 class Forecast:
     """The distribution of the steps that follow a sequence, as ``forecast`` gives it.
 

@@ -11,12 +11,11 @@ from hmmkit.data.sequences import Sequences, as_array
 from hmmkit.engine.arrays import Floats, log
 from hmmkit.fitted import Fitted
 from hmmkit.model import Model
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 _ONE_STEP = np.array((0, 1))
 
 
-@exported_from("hmmkit")
 class Stream(Saved):
     """One sequence, filtered a step at a time in constant time and memory, as ``stream`` gives it.
 

@@ -12,12 +12,10 @@ from hmmkit.analysis.uncertainty import standard_errors
 from hmmkit.component import Component
 from hmmkit.engine.arrays import Floats
 from hmmkit.fitted import Fitted
-from hmmkit.saved import exported_from
 
 _Z95 = 1.959964
 
 
-@exported_from("hmmkit")
 @dataclass(repr=False)
 class Summary:
     """What ``summary`` gives. Print it, or read its tables.

@@ -13,13 +13,11 @@ from hmmkit.component import Axes, Statistics
 from hmmkit.data.tables import column_means
 from hmmkit.engine import Lazy, Transitions
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.saved import exported_from
 
 _RIDGE = 1e-6  # Keeps the logits finite when a covariate separates the moves perfectly.
 _LARGEST_STEP = 2.0
 
 
-@exported_from("hmmkit.chains")
 class Covariates(Derived):
     """Each row of the transitions is a multinomial logistic function of some columns of `X`.
 

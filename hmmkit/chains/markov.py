@@ -15,10 +15,8 @@ from hmmkit.engine import Transitions, stationary
 from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.engine.reductions import proportions, total, within
 from hmmkit.memo import derived
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit.chains")
 class Markov(Chain):
     """A first-order Markov chain, with optional constraints and priors.
 

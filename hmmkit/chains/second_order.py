@@ -9,10 +9,8 @@ from hmmkit.component import Statistics
 from hmmkit.engine import Transitions
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.memo import derived
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit.chains")
 class SecondOrder(Expanded):
     """Transitions that depend on the last two states. The engine's states are their pairs.
 

@@ -13,14 +13,12 @@ from hmmkit.component import TINY, Statistics
 from hmmkit.engine import Transitions
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.memo import derived
-from hmmkit.saved import exported_from
 from hmmkit.special import log_negative_binomial
 
 _MOST_AGES = 1000
 _PAIR = ("durations", "duration_shapes")
 
 
-@exported_from("hmmkit.chains")
 class SemiMarkov(Expanded):
     """Each stay lasts `min_duration` steps plus a negative binomial number of them.
 

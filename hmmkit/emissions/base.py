@@ -11,7 +11,6 @@ from hmmkit.component import Component, Statistics
 from hmmkit.data.clustering import standardise
 from hmmkit.data.tables import as_floats
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.saved import exported_from
 
 _ROWS_PER_STATE = 5000
 
@@ -27,7 +26,6 @@ def copied(stats: Statistics) -> Statistics:
     return twin
 
 
-@exported_from("hmmkit.emissions")
 class Emission(Component, ABC):
     """The distribution of an observation in each state.
 

@@ -10,10 +10,8 @@ from hmmkit.component import TINY
 from hmmkit.data.tables import refuse
 from hmmkit.emissions.exponential import Exponential
 from hmmkit.engine.arrays import Array, Floats, Ints, log
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit.emissions")
 class Bernoulli(Exponential):
     """A probability of 1, as against 0, for each state and column.
 

@@ -16,7 +16,6 @@ from hmmkit.emissions.lookup import draw, look_up, tally
 from hmmkit.engine.arrays import Array, Floats, Ints, in_rows, log
 from hmmkit.engine.reductions import total
 from hmmkit.memo import derived
-from hmmkit.saved import exported_from
 
 _MOST_FEATURES = 32
 
@@ -36,7 +35,6 @@ def one_column(X: Any, owner: object) -> Array:
     return values.reshape(-1)
 
 
-@exported_from("hmmkit.emissions")
 class Categorical(Emission):
     """A table of symbol probabilities for each state. Symbols are strings or anything hashable.
 

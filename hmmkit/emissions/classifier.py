@@ -14,12 +14,10 @@ from hmmkit.component import Statistics
 from hmmkit.data.tables import as_columns, take
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Array, Floats, Ints
-from hmmkit.saved import exported_from
 
 _MOST_CALIBRATION_ROWS = 20_000
 
 
-@exported_from("hmmkit.emissions")
 class Classifier(Emission):
     """Score the states with a classifier, so that `HMMTagger` smooths its predictions over time.
 

@@ -12,12 +12,10 @@ from hmmkit.data.clustering import cluster
 from hmmkit.data.tables import encode_columns, positions, select
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.saved import exported_from
 
 Part = tuple[str, Emission, Any]
 
 
-@exported_from("hmmkit.emissions")
 class Columns(Emission):
     """Emissions for different columns, independent given the state.
 

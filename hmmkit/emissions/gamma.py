@@ -11,12 +11,10 @@ from hmmkit.data.clustering import standardise
 from hmmkit.data.tables import refuse
 from hmmkit.emissions.exponential import Exponential
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.saved import exported_from
 
 _LARGEST_SHAPE = 1e6
 
 
-@exported_from("hmmkit.emissions")
 class Gamma(Exponential):
     """A gamma distribution for each state and column, with the mean ``shapes_ * scales_``.
 

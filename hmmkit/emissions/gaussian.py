@@ -6,10 +6,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from hmmkit.emissions.elliptical import Elliptical
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit.emissions")
 class Gaussian(Elliptical):
     """A normal distribution in each state, of one feature or many.
 

@@ -14,10 +14,8 @@ from hmmkit.data.clustering import cluster
 from hmmkit.emissions.base import Emission
 from hmmkit.emissions.blend import Mixed
 from hmmkit.engine.arrays import Array, Floats, Ints, log
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit.emissions")
 class Mixture(Emission):
     """A mixture of `n_components` distributions in each state. With `Gaussian`, the GMM-HMM.
 

@@ -12,11 +12,9 @@ from hmmkit.component import TINY, Statistics
 from hmmkit.data.clustering import standardise
 from hmmkit.emissions.exponential import Exponential, check_counts
 from hmmkit.engine.arrays import Array, Floats, Ints, log
-from hmmkit.saved import exported_from
 from hmmkit.special import log_factorial
 
 
-@exported_from("hmmkit.emissions")
 class Multinomial(Exponential):
     """Each row counts how a number of trials fell among the columns. Totals may differ by row.
 

@@ -14,11 +14,9 @@ from hmmkit.data.tables import column_means
 from hmmkit.emissions.exponential import check_counts
 from hmmkit.emissions.family import EMPTY, Family, scoring_statistics, scoring_step
 from hmmkit.engine.arrays import Array, Floats, Ints
-from hmmkit.saved import exported_from
 from hmmkit.special import log_negative_binomial
 
 
-@exported_from("hmmkit.emissions")
 class NegativeBinomial(Family):
     """A negative binomial distribution for each state and column.
 

@@ -10,11 +10,9 @@ from hmmkit.component import TINY
 from hmmkit.data.clustering import standardise
 from hmmkit.emissions.exponential import Exponential, check_counts
 from hmmkit.engine.arrays import Array, Floats, Ints, log
-from hmmkit.saved import exported_from
 from hmmkit.special import log_factorial
 
 
-@exported_from("hmmkit.emissions")
 class Poisson(Exponential):
     """A Poisson distribution for each state and column.
 

@@ -18,10 +18,8 @@ from hmmkit.emissions.family import EMPTY
 from hmmkit.emissions.gaussian import Gaussian
 from hmmkit.emissions.quadratic import condition, moments
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit.emissions")
 class Regression(Emission):
     """Each state has its own linear model of some columns on others, with normal noise.
 

@@ -12,10 +12,8 @@ from hmmkit.component import Statistics
 from hmmkit.emissions.elliptical import Elliptical
 from hmmkit.emissions.family import scoring_statistics, scoring_step
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit.emissions")
 class StudentT(Elliptical):
     """Student's t distribution in each state, of one feature or many: a normal with heavy tails.
 

@@ -10,10 +10,8 @@ from scipy.special import i0e, i1e
 from hmmkit.data.tables import refuse
 from hmmkit.emissions.exponential import Exponential
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit.emissions")
 class VonMises(Exponential):
     """A von Mises distribution for each state and column of angles, in radians.
 

@@ -10,7 +10,6 @@ from hmmkit.component import TINY, Statistics
 from hmmkit.emissions.base import Emission
 from hmmkit.emissions.categorical import Categorical, one_column
 from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.saved import exported_from
 
 _RARE = 20  # Unknown words behave like words seen at most this often.
 _PARENT_WEIGHT = 4.0  # How many words' worth of trust an ending puts in its shorter ending.
@@ -29,7 +28,6 @@ def _shape(word: str) -> str:
     return "X" if word.isupper() else "T" if word[0].isupper() else "-" if "-" in word else "x"
 
 
-@exported_from("hmmkit.emissions")
 class Words(Categorical):
     """Words for tagging text. An unknown word is judged by its shape and its ending.
 

@@ -12,10 +12,9 @@ from hmmkit import engine
 from hmmkit.data.sequences import Sequences
 from hmmkit.engine.arrays import Array, Floats
 from hmmkit.estimators.hmm import HMM
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 
-@exported_from("hmmkit")
 class HMMClassifier(Saved, ClassifierMixin, BaseEstimator):
     """Classify whole sequences by Bayes' rule, with one HMM for each class.
 

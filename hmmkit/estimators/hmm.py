@@ -27,13 +27,11 @@ from hmmkit.learning.ordering import in_standard_order
 from hmmkit.learning.progress import Progress
 from hmmkit.learning.search import Search
 from hmmkit.model import Model
-from hmmkit.saved import exported_from
 
 _SAMPLE_STEPS, _LARGEST_SAMPLE = 8000, 200_000
 _FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
 
 
-@exported_from("hmmkit")
 class HMM(Queries):
     """A hidden Markov model, learned without labels.
 

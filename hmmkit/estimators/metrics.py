@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score
 
 from hmmkit.data.sequences import Sequences, as_array
 from hmmkit.engine.arrays import Array
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 
 def known_labels(labels: Array) -> Array:
@@ -22,7 +22,6 @@ def known_labels(labels: Array) -> Array:
     return known
 
 
-@exported_from("hmmkit")
 class _TokenScorer(Saved):
     def __init__(self, metric: Callable[..., float], sign: int, options: dict[str, Any]) -> None:
         self.metric, self.sign, self.options = metric, sign, options

@@ -11,7 +11,7 @@ from hmmkit.checks import check_count
 from hmmkit.data.sequences import Sequences, ages, object_array
 from hmmkit.data.tables import as_columns, as_floats, encode_columns, positions, take, width
 from hmmkit.engine.arrays import Array
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 # Transformers of these kinds treat each row by itself, so all sequences can go in one call.
 _ROW_WISE = (
@@ -29,7 +29,6 @@ def _is_row_wise(transformer: Any) -> bool:
     return type(transformer).__module__.startswith(_ROW_WISE)
 
 
-@exported_from("hmmkit")
 class PerSequence(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fit a transformer on the rows of all sequences, and apply it to each sequence by itself.
 
@@ -99,7 +98,6 @@ class PerSequence(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         return np.asarray(self.transformer_.get_feature_names_out(input_features))
 
 
-@exported_from("hmmkit")
 class Lags(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Append earlier values as new columns, with NaN where they would reach out of a sequence.
 

@@ -21,10 +21,8 @@ from hmmkit.learning.em import Climb
 from hmmkit.learning.labelled import Labelled, count_moves
 from hmmkit.learning.progress import Progress
 from hmmkit.model import Model
-from hmmkit.saved import exported_from
 
 
-@exported_from("hmmkit")
 class HMMTagger(Queries):
     """A hidden Markov model whose states are the labels that it is trained on.
 

@@ -9,7 +9,6 @@ from scipy.special import logsumexp, softmax
 from sklearn.pipeline import Pipeline
 
 from hmmkit import HMM
-from hmmkit.saved import exported_from
 
 from ..arrays import Array
 from ..estimator import FEWEST_MOVES, PriceEstimator, check_count, require_moves, walked
@@ -23,7 +22,6 @@ _MOST_REGIMES, _MOST_TRIED = 20, 5
 _BLOCK = 1 << 18
 
 
-@exported_from("hmmkit_apps.regimes")
 class RegimeDetector(PriceEstimator):
     """Label each date of a price series with a volatility regime, using no later price.
 

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from hmmkit.saved import exported_from
-
 from ..arrays import Array
 from ..estimator import FEWEST_MOVES, PriceEstimator, check_count, require_moves, walked
 from ..preparation.returns import Moves, Returns
@@ -18,7 +16,6 @@ _MOST_STEPS = 2_500
 _PATHS = 40_000
 
 
-@exported_from("hmmkit_apps.regimes")
 class VolatilityForecaster(PriceEstimator):
     """Forecast volatility, quantiles and risk from a price series. It has no skill on direction.
 

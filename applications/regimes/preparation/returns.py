@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hmmkit.saved import Saved, exported_from
+from hmmkit.saved import Saved
 
 from ..arrays import Array
 from ..vocabulary import meaning
@@ -49,7 +49,6 @@ class Moves(NamedTuple):
         return self._replace(raw=raw, seen=seen)
 
 
-@exported_from("hmmkit_apps.regimes")
 class Returns(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn prices into log returns, with NaN for what says nothing about volatility.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hmmkit.files import atomic_path
+from hmmkit.saved import atomic_file
 
 from ..preparation.series import spell
 from .analysis import Analysis
@@ -18,7 +18,7 @@ def write_labels(analyses: Sequence[Analysis], path: str | os.PathLike[str]) -> 
     tables = [_labels(analysis) for analysis in analyses]
     # With a number of regimes chosen for each ticker, their columns differ.
     columns = list(dict.fromkeys(name for table in tables for name in table))
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with atomic_file(path) as file:
         for table in tables:
             table.reindex(columns=columns).to_csv(file, header=table is tables[0])
 

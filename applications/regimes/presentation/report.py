@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from hmmkit.files import atomic_path
+from hmmkit.saved import atomic_file
 
 from . import charts, summary
 from .analysis import Analysis
@@ -21,8 +21,8 @@ def write_report(analyses: Sequence[Analysis], path: str | os.PathLike[str]) -> 
     source = (files(__package__) / "report.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     page = template.render(sections=[_section(analysis) for analysis in analyses])
-    with atomic_path(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    with atomic_file(path) as file:
+        file.write(page.encode())
 
 
 def _section(analysis: Analysis) -> dict[str, Any]:

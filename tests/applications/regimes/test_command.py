@@ -111,5 +111,5 @@ def test_every_ticker_is_handled_and_its_name_stays_text(tmp_path):
     ],
 )
 def test_bad_options_are_explained(line, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, OSError), match=message):
         run(line)

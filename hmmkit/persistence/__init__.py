@@ -1,0 +1,1 @@
+"""The saved format, its migrations, safe loading and atomic writes."""
