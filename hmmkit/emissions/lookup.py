@@ -3,7 +3,8 @@
 import numpy as np
 
 from hmmkit.engine import simd
-from hmmkit.engine.arrays import Floats, Ints, aligned, in_rows
+from hmmkit.engine.arrays import Floats, Ints, in_rows
+from hmmkit.engine.buffers import buffer
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.paths import pick
 from hmmkit.engine.simd import Lanes, lanes_for
@@ -36,7 +37,7 @@ def tally(codes: Ints, weights: Floats, n_codes: int) -> Floats:
     """Add up the rows of `weights` for each code, in the shape (n_codes, n_columns); skip -1."""
     n = weights.shape[1]
     lanes = lanes_for(min(n, _WIDEST))
-    sums = aligned((n_codes + 1, -(-n // len(lanes)) * len(lanes)), 0.0)
+    sums = buffer((n_codes + 1, -(-n // len(lanes)) * len(lanes)), 0.0)
     _add_rows(lanes, codes, in_rows(weights), sums)
     return sums[:-1, :n]
 

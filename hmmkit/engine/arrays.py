@@ -16,10 +16,6 @@ _MEMORY = (
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
 )
 
-# glibc hands freed memory back to the system until it has seen a large block freed. Each block of
-# steps would then fault its arrays in again, and take twice as long. This one is never touched.
-np.empty(30_000_000, np.uint8)
-
 
 class Lazy:
     """An array whose rows are computed when a slice of them is asked for.
@@ -75,19 +71,6 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
             f"machine has {_MEMORY / 1e9:,.1f} GB. Pass less at a time."
         )
     return np.empty(shape, dtype)
-
-
-def aligned(shape: tuple[int, ...], fill: Any = None) -> Floats:
-    """Make an array whose wide rows begin on cache lines; a vector across two costs double."""
-    if shape[-1] < 8:
-        array = np.empty(shape)
-    else:
-        spare = np.empty((size := math.prod(shape)) + 8)
-        skip = -spare.ctypes.data // 8 % 8
-        array = spare[skip : skip + size].reshape(shape)
-    if fill is not None:
-        array[...] = fill
-    return array
 
 
 def add(a: Any, b: Any) -> Any:

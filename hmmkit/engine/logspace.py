@@ -6,8 +6,9 @@ Rows have a margin of -inf on both sides, so that a bundle may reach past the fi
 import numpy as np
 
 from hmmkit.engine import simd
-from hmmkit.engine.arrays import Floats, Ints, aligned
+from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.engine.block import SMOOTHING, Block, Mode, Sweep
+from hmmkit.engine.buffers import buffer
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.transitions import BUNDLE
 
@@ -24,8 +25,8 @@ def run(block: Block, mode: Mode) -> Sweep:
     graph = bounds, origins, weights
     n_steps, n = loglik.shape
     width = (len(bounds) + 1) * BUNDLE
-    totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
-    predicted = aligned((n_steps if mode in SMOOTHING else 0, width))
+    totals, rows, shifts = np.empty(len(first)), buffer((n_steps, width)), np.empty(n_steps)
+    predicted = buffer((n_steps if mode in SMOOTHING else 0, width))
     _forward(*graph, first, loglik, offsets, mode is Mode.VITERBI, totals, rows, shifts, predicted)
     if not totals.max() < np.inf:
         raise ValueError("A log-likelihood is NaN or +inf.")
@@ -39,7 +40,7 @@ def run(block: Block, mode: Mode) -> Sweep:
         path[offsets[1:] - 1] = lasts.argmax(axis=1)
         _backtrace(*graph, rows, offsets, path)
         return sweep._replace(states=path)
-    posteriors, pairs = np.empty((n_steps, n)), aligned(weights.shape, 0.0)
+    posteriors, pairs = np.empty((n_steps, n)), buffer(weights.shape, 0.0)
     posteriors[offsets[1:] - 1] = np.exp(lasts)
     _smooth(*graph, rows, predicted, offsets, masses, *block.counted(mode), posteriors, pairs)
     counts = np.zeros(transitions.log_weights.shape)

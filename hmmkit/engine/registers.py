@@ -3,8 +3,9 @@
 import numpy as np
 
 from hmmkit.engine import simd
-from hmmkit.engine.arrays import Array, Floats, Ints, aligned
+from hmmkit.engine.arrays import Array, Floats, Ints
 from hmmkit.engine.block import LARGEST, SMALLEST, Block, Mode, Sweep
+from hmmkit.engine.buffers import buffer
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.simd import Lanes
 
@@ -16,7 +17,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     _, transitions, loglik, offsets, weights, _ = block
     first, lanes = block.first(), transitions.lanes
     (n_steps, n), width = loglik.shape, len(lanes)
-    totals, rows, shifts = np.empty(len(first)), aligned((n_steps, width)), np.empty(n_steps)
+    totals, rows, shifts = np.empty(len(first)), buffer((n_steps, width)), np.empty(n_steps)
     if mode is Mode.VITERBI:
         back, path = np.empty((n_steps, width), np.uint8), np.empty(n_steps, np.intp)
         logs = transitions.padded_logs
@@ -29,7 +30,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
         return None
     if mode is Mode.FILTER:
         return Sweep(totals, rows[:, :n], False, shifts)
-    posteriors, pairs = np.empty((n_steps, n)), aligned(matrix.shape, 0.0)
+    posteriors, pairs = np.empty((n_steps, n)), buffer(matrix.shape, 0.0)
     transposed, counted = transitions.padded_backward, block.counted(mode)
     _smooth(lanes, matrix, transposed, rows, offsets, weights, *counted, posteriors, pairs)
     counts = (

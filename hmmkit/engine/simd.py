@@ -13,18 +13,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 
 from hmmkit.engine.codegen import INT8, INT32, INT64, Code, operation, tree
+from hmmkit.engine.jit import CPU_FEATURES, cgutils
 
 Lanes = tuple[int, ...]
 Vector = Any
 
 # The floats in one register. Kernels size their vectors by it, so that their sums never spill.
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-NATIVE = 8 if "+avx512f" in _FEATURES else 4
+NATIVE = 8 if "+avx512f" in CPU_FEATURES else 4
 
 _NODES = np.cos(np.pi * (np.arange(10) + 0.5) / 10) * math.log(2) / 2
 _EXP_SERIES = [1.0, *np.polyfit(_NODES, np.expm1(_NODES) / _NODES, 8)[::-1].tolist()]

@@ -4,16 +4,27 @@ import contextvars
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, partial
-from typing import Any, TypeVar
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _inside_task = contextvars.ContextVar("inside_task", default=False)
+
+
+@cache
+def _pool(size: int) -> ThreadPoolExecutor:
+    """Keep a pool for each size: a roomier one would keep adding threads, each with its heap."""
+    return ThreadPoolExecutor(size, thread_name_prefix="hmmkit")
+
+
+if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 @cache
@@ -24,45 +35,29 @@ def _cores() -> int:
 
 
 @cache
-def _blas(scipy_loaded: bool) -> Any:
-    """Find the BLAS libraries; again once SciPy has brought its own."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
+def _libraries(scipy_loaded: bool) -> ThreadpoolController:
+    """Find the libraries that threadpoolctl limits; again once SciPy has brought its own."""
+    return ThreadpoolController()
 
 
-class _Workers:
-    """The process's threads, and the right to limit BLAS while they work."""
+def count_threads(n_jobs: int | None) -> int:
+    """Read `n_jobs` as joblib does, except that None means as many threads as are allowed.
 
-    def __init__(self) -> None:
-        self.restart()
+    The limits of others are read and never set, since they belong to the whole process.
+    """
+    from joblib.parallel import get_active_backend
 
-    def restart(self) -> None:
-        """Start afresh, as a forked child must: it has none of its parent's threads."""
-        # One pool for each size: a roomier pool would keep adding threads, each with its own heap.
-        self.pool = cache(partial(ThreadPoolExecutor, thread_name_prefix="hmmkit"))
-        self.owner = threading.Lock()
-
-    @contextmanager
-    def claim(self) -> Iterator[int]:
-        """Hold BLAS to one thread, and yield the number of threads that the caller may use."""
-        owner = self.owner
-        if not owner.acquire(blocking=False):
-            yield 1  # Another thread's call has the cores, and will restore the limit itself.
-            return
-        try:
-            blas = _blas("scipy.linalg" in sys.modules)
-            # joblib and threadpoolctl both say how many threads are allowed by limiting BLAS.
-            allowed = min([_cores(), *(library.num_threads for library in blas.lib_controllers)])
-            with blas.limit(limits=1):
-                yield allowed
-        finally:
-            owner.release()
-
-
-_workers = _Workers()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.restart)
+    backend, configured = get_active_backend()
+    if (n_jobs := configured if n_jobs is None else n_jobs) is not None:
+        return max(n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs, 1)
+    libraries = _libraries("scipy.linalg" in sys.modules).lib_controllers
+    limits = [_cores(), *(library.num_threads for library in libraries)]
+    # joblib and Dask set this in their processes, also where threadpoolctl can see no BLAS.
+    if (text := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        limits.append(int(text))
+    elif backend.nesting_level:  # One of joblib's threads, whose siblings have the other cores.
+        limits.append(1)
+    return max(min(limits), 1)
 
 
 def for_each(
@@ -73,10 +68,10 @@ def for_each(
 ) -> None:
     """Run `task` on the items in threads, and pass the results to `consume` in order.
 
-    A call from inside a task stays on that task's thread. `n_jobs` counts as in joblib, except
-    that None means as many threads as are allowed.
+    A call from inside a task stays on that task's thread.
     """
-    if len(items) < 2 or _inside_task.get():
+    n_threads = 1 if len(items) < 2 or _inside_task.get() else count_threads(n_jobs)
+    if n_threads == 1:
         for item in items:
             consume(item, task(item))
         return
@@ -110,14 +105,13 @@ def for_each(
                 turn.notify_all()
             raise
 
-    with _workers.claim() as allowed:
-        n_threads = allowed if n_jobs is None else n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs
-        n_threads = max(1, n_threads)
-        helpers = [
-            _workers.pool(n_threads - 1).submit(contextvars.copy_context().run, work)
-            for _ in range(min(n_threads, len(items)) - 1)
-        ]
+    helpers = []
+    try:
+        for _ in range(min(n_threads, len(items)) - 1):
+            helpers.append(_pool(n_threads - 1).submit(contextvars.copy_context().run, work))
         contextvars.copy_context().run(work)
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+    finally:
+        stopped = True

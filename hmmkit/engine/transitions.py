@@ -8,7 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from hmmkit.engine.arrays import Arcs, Array, Floats, Ints, Lazy, aligned, in_rows, log
+from hmmkit.engine.arrays import Arcs, Array, Floats, Ints, Lazy, in_rows, log
+from hmmkit.engine.buffers import buffer
 from hmmkit.engine.reductions import extremes, within
 from hmmkit.engine.simd import lanes_for
 
@@ -195,7 +196,7 @@ class Transitions:
         layout = _layout(self.n_states, len(self.lanes), transposed)
         if len(layout) < 8:
             return per_arc.take(layout, axis=1)
-        return per_arc.take(layout, axis=1, out=aligned((len(per_arc), *layout.shape)), mode="clip")
+        return per_arc.take(layout, axis=1, out=buffer((len(per_arc), *layout.shape)), mode="clip")
 
     @_Once
     def padded(self) -> Floats:
@@ -221,7 +222,7 @@ class Transitions:
         origin = self.arcs.sources[arcs] - lane + BUNDLE
         keys, bundle = np.unique(group * span + origin, return_inverse=True)
         slots = bundle * BUNDLE + lane
-        weights = aligned((len(self.log_weights), len(keys) * BUNDLE), -np.inf)
+        weights = buffer((len(self.log_weights), len(keys) * BUNDLE), -np.inf)
         weights[:, slots] = self.log_weights[:, arcs]
         bounds = np.searchsorted(keys, np.arange(-(-self.n_states // BUNDLE) + 1) * span)
         return Bundles(bounds, keys % span, weights, arcs, slots)

@@ -11,9 +11,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from hmmkit.engine.codegen import INT32, INT64, Code, operation
+from hmmkit.engine.jit import cgutils
 from hmmkit.engine.strands.layout import WIDTH
 from hmmkit.engine.tiles import STEPS
 
