@@ -18,7 +18,7 @@ A sequence that no path can produce has a log-likelihood of -inf. Asking for its
 `ImpossibleSequenceError`.
 """
 
-from hmmkit.engine.arrays import Lazy
+from hmmkit.engine.arrays import Lazy, Runs
 from hmmkit.engine.compiled import compiled_viterbi
 from hmmkit.engine.inference import (
     Counts,
@@ -30,6 +30,7 @@ from hmmkit.engine.inference import (
     log_likelihood,
     pair_posteriors,
     posteriors,
+    predicted,
     step_log_likelihood,
     viterbi,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "Counts",
     "ImpossibleSequenceError",
     "Lazy",
+    "Runs",
     "Transitions",
     "backward",
     "compiled_viterbi",
@@ -63,6 +65,7 @@ __all__ = [
     "path_log_probability",
     "posterior_path",
     "posteriors",
+    "predicted",
     "sample_posterior",
     "sample_states",
     "stationary",

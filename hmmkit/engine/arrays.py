@@ -3,14 +3,23 @@
 import math
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Array = NDArray[Any]
+Mask = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    Sparse: TypeAlias = csr_array
+else:
+    Sparse = object  # SciPy is imported only by those who pass its matrices.
+# A number, an array, or a nested dict of those, which adds up over blocks of steps. None is zero.
+Sums = Any
 
 _MEMORY = (
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
@@ -35,12 +44,38 @@ class Lazy:
     __slots__ = ("cost", "rows", "shape")
 
     def __init__(
-        self, shape: tuple[int, ...], rows: Callable[[slice], Floats], cost: float = 10.0
+        self, shape: tuple[int, ...], rows: Callable[[slice], Any], cost: float = 10.0
     ) -> None:
         self.shape, self.rows, self.cost = shape, rows, cost
 
-    def __getitem__(self, rows: slice) -> Floats:
+    def __getitem__(self, rows: slice) -> Any:
         return self.rows(rows)
+
+
+class Runs(NamedTuple):
+    """An array along the steps that holds one entry for each run of equal ones.
+
+    As transitions, or as a slice of `Lazy` ones, it costs one matrix a run.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_runs, ...)
+    bounds : ndarray of shape (n_runs + 1,)
+        The step at which each run begins, and then the end of the last. No run is empty.
+    """
+
+    values: Floats
+    bounds: Ints
+
+    def per_step(self) -> Floats:
+        """Give the array with an entry for every step."""
+        return self.values.repeat(np.diff(self.bounds), axis=0)
+
+    def window(self, steps: slice) -> "Runs":
+        """Give the runs of some steps, counted from the first of them."""
+        begin, end, _ = steps.indices(int(self.bounds[-1]))
+        first, stop = self.bounds.searchsorted(begin, "right") - 1, self.bounds.searchsorted(end)
+        return Runs(self.values[first:stop], self.bounds[first : stop + 1].clip(begin, end) - begin)
 
 
 class Arcs(NamedTuple):
@@ -51,13 +86,13 @@ class Arcs(NamedTuple):
 
 
 @np.errstate(divide="ignore")
-def log(probabilities: Any) -> Floats:
+def log(probabilities: ArrayLike) -> Floats:
     """Take logarithms, with -inf for zero and no warning."""
     logs: Floats = np.log(probabilities, dtype=float)
     return logs
 
 
-def in_rows(values: Any) -> Floats:
+def in_rows(values: ArrayLike) -> Floats:
     """Give floats in C order, the only kind of array that vector instructions read."""
     return np.ascontiguousarray(values, float)
 
@@ -73,7 +108,7 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
     return np.empty(shape, dtype)
 
 
-def add(a: Any, b: Any) -> Any:
+def add(a: Sums, b: Sums) -> Sums:
     """Add two numbers, arrays or nested dicts of them. None counts as zero."""
     if a is None or b is None:
         return b if a is None else a

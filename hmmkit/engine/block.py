@@ -11,6 +11,7 @@ from hmmkit.engine.transitions import Transitions
 # Scaled arithmetic drops terms below about 1e-300. That cannot show in any result while every
 # state's predicted weight stays within these limits, even if a rescaling comes in between.
 SMALLEST, LARGEST = 1e-135, 1e10
+UNWEIGHTED: Floats = np.empty(0)
 
 
 class Mode(Enum):
@@ -56,7 +57,7 @@ class Sweep(NamedTuple):
     in_logs: bool  # whether `rows` holds logarithms
     shifts: Floats  # (steps,)
     states: Array = np.empty(0)  # posteriors (steps, states), or the path (steps,)
-    counts: Floats | None = None  # (1 or steps, arcs)
+    counts: Floats = np.empty(0)  # (1 or steps or runs, arcs)
 
     def log_rows(self, steps: slice) -> Floats:
         """Give the logarithms of some rows."""

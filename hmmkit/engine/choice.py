@@ -1,18 +1,72 @@
 """The one place that chooses among the kernels."""
 
+import numpy as np
+
 from hmmkit.engine import batched, logspace, registers, relaxed, strands
-from hmmkit.engine.block import SMOOTHING, Block, Mode, Sweep
-from hmmkit.engine.transitions import FEW_STATES
+from hmmkit.engine.block import SMOOTHING, UNWEIGHTED, Block, Mode, Sweep
+from hmmkit.engine.transitions import FEW_STATES, RARE
+from hmmkit.engine.trellis import Trellis
+
+# Up to this many steps × states, preparing for other kernels costs more than they save.
+SMALL = 1 << 13
+_INT = np.dtype(np.intp)
 
 
-def run_kernels(block: Block, mode: Mode, *, in_logs: bool, may_relax: bool) -> Sweep:
+def at_once(
+    startprob: object, transmat: object, loglik: object, offsets: object, mode: Mode
+) -> Sweep | None:
+    """Solve a small problem in plain arrays with one kernel call. Anything else gives None."""
+    if not (
+        type(startprob) is np.ndarray
+        and type(transmat) is np.ndarray
+        and type(loglik) is np.ndarray
+        and loglik.ndim == 2
+        and 0 < loglik.size <= SMALL
+    ):
+        return None
+    n_steps, n = loglik.shape
+    bounds = np.array((0, n_steps))
+    offsets = bounds if offsets is None else offsets
+    if not (
+        n <= FEW_STATES
+        and startprob.shape == (n,)
+        and transmat.shape == (n, n)
+        and type(offsets) is np.ndarray
+        and offsets.dtype is _INT
+        and offsets.ndim == 1
+        and len(offsets) > 1
+    ):
+        return None
+    in_rows = np.ascontiguousarray
+    return registers.solve(
+        in_rows(startprob, float)[None],
+        in_rows(transmat, float)[None],
+        bounds,
+        in_rows(loglik, float),
+        in_rows(offsets),
+        UNWEIGHTED,
+        (0, n_steps if mode is Mode.COUNT else 0),
+        mode,
+        raw=True,
+    )
+
+
+def suits_relaxing(trellis: Trellis) -> bool:
+    """Tell whether there are forbidden moves, and enough steps to repay lifting them."""
+    moves, long = trellis.transitions, trellis.n_steps >= strands.FEWEST_STEPS
+    return long and not (moves.varying or moves.sparse) and moves.extent[0] < RARE
+
+
+def run_kernels(block: Block, mode: Mode, *, in_logs: bool, relax: bool) -> Sweep:
     """Try the quickest kernels first; the log-space ones take whatever the others decline."""
-    sweep = None
-    if not (in_logs or block.transitions.sparse):
-        if may_relax:
-            sweep = relaxed.run(block, mode, _dense)
-        sweep = sweep or _dense(block, mode)
-    return sweep or logspace.run(block, mode)
+    transitions, sweep = block.transitions, None
+    if not (in_logs or transitions.sparse):
+        sweep = (relaxed.run(block, mode, _dense) if relax else None) or _dense(block, mode)
+    sweep = sweep or logspace.run(block, mode)
+    runs = transitions.given_runs
+    if mode is Mode.COUNT and runs is not None and len(sweep.counts) > len(runs.values):
+        return sweep._replace(counts=np.add.reduceat(sweep.counts, runs.bounds[:-1]))
+    return sweep
 
 
 def _dense(block: Block, mode: Mode) -> Sweep | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.engine.jit import kernel
-from hmmkit.engine.registers import _viterbi
+from hmmkit.engine.registers import viterbi
 
 
 @kernel
@@ -34,9 +34,10 @@ def compiled_viterbi(states: tuple[int, ...], transitions: Floats, loglik: Float
     path = np.empty(n_steps, np.intp)
     moves, scores = np.ascontiguousarray(transitions), np.ascontiguousarray(loglik)
     offsets, total, shifts = np.array([0, n_steps]), np.empty(1), np.empty(n_steps)
-    rows, back = np.empty((n_steps, n)), np.empty((n_steps, n), np.uint8)
-    if n_steps and not _viterbi(
-        states, scores[:1], moves, scores, offsets, total, rows, shifts, back, path
+    bounds = offsets if len(moves) == 1 else np.arange(n_steps + 1)
+    start, rows = np.zeros((1, n)), np.empty((n_steps, n))
+    if n_steps and not viterbi(
+        states, False, start, moves, bounds, scores, offsets, total, rows, shifts, path
     ):
         raise ValueError("No path has a finite score.")
     return path

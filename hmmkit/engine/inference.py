@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, allocate, log
+from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, Runs, Sparse, Sums, allocate, log
 from hmmkit.engine.block import Mode
-from hmmkit.engine.reductions import proportions, sum_of_rows
-from hmmkit.engine.solver import Part, Solver
-from hmmkit.engine.transitions import Transitions, prepare
-from hmmkit.engine.trellis import Trellis
-
-Scores = ArrayLike | Lazy
-Offsets = ArrayLike | None
+from hmmkit.engine.choice import at_once
+from hmmkit.engine.reductions import proportions
+from hmmkit.engine.schedule import pieces
+from hmmkit.engine.solver import solve
+from hmmkit.engine.task import Part, Task
+from hmmkit.engine.transitions import Moves, Transitions, prepare
+from hmmkit.engine.trellis import Offsets, Scores, Trellis
 
 
 class Counts(NamedTuple):
@@ -33,8 +33,8 @@ class Counts(NamedTuple):
 
     log_likelihood: Floats
     first: Floats
-    moves: Any
-    collected: Any
+    moves: Floats | Sparse
+    collected: Sums
 
 
 def _gather(
@@ -55,7 +55,7 @@ def _gather(
         else:
             out[part.steps] = rows
 
-    totals, _ = Solver(trellis, mode, collect, **options).run(n_jobs)
+    totals, _ = solve(Task(trellis, mode, collect, **options), n_jobs)
     return totals, out
 
 
@@ -74,7 +74,7 @@ def _log_sums(part: Part) -> Floats:
 
 def log_likelihood(
     startprob: ArrayLike,
-    transitions: Any,
+    transitions: Moves,
     loglik: Scores,
     offsets: Offsets = None,
     *,
@@ -87,13 +87,15 @@ def log_likelihood(
     ndarray of shape (n_sequences,)
         -inf for a sequence that the model cannot produce, and 0 for an empty one.
     """
+    if sweep := at_once(startprob, transitions, loglik, offsets, Mode.FILTER):
+        return sweep.totals
     trellis = Trellis(startprob, transitions, loglik, offsets)
-    return Solver(trellis, Mode.FILTER, allow_impossible=True).run(n_jobs)[0]
+    return solve(Task(trellis, Mode.FILTER, allow_impossible=True), n_jobs).totals
 
 
 def step_log_likelihood(
     startprob: ArrayLike,
-    transitions: Any,
+    transitions: Moves,
     loglik: Scores,
     offsets: Offsets = None,
     *,
@@ -120,7 +122,7 @@ def step_log_likelihood(
 
 def filtered(
     startprob: ArrayLike,
-    transitions: Any,
+    transitions: Moves,
     loglik: Scores,
     offsets: Offsets = None,
     *,
@@ -137,7 +139,37 @@ def filtered(
     return _gather(trellis, Mode.FILTER, lambda p: proportions(_scaled(p))[p.core], out, n_jobs)[1]
 
 
-def last_filtered(startprob: ArrayLike, transitions: Any, loglik: Scores) -> Floats:
+def predicted(
+    startprob: ArrayLike,
+    transitions: Moves,
+    loglik: Scores,
+    offsets: Offsets = None,
+    *,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Compute each state's probability given the observations before each step.
+
+    Rows of zeros in `loglik` are missing observations, so adding some at the end forecasts.
+
+    Returns
+    -------
+    ndarray of shape (n_steps, n_states)
+    """
+    trellis = Trellis(startprob, transitions, loglik, offsets)
+    chain, n = trellis.transitions, trellis.transitions.n_states
+    ahead = np.roll(filtered(startprob, chain, loglik, offsets, n_jobs=n_jobs), 1, axis=0)
+    for piece in pieces(trellis.offsets, chain):
+        rows = ahead[piece.begin : piece.end]
+        weights = chain.window(slice(piece.begin, piece.end)).weights
+        if chain.varying:
+            rows[:] = (rows[:, None] @ weights.reshape(-1, n, n))[:, 0]
+        else:
+            rows[:] = rows @ chain.matrix(weights)
+    ahead[trellis.offsets[:-1]] = np.exp(trellis.log_start)
+    return proportions(ahead)
+
+
+def last_filtered(startprob: ArrayLike, transitions: Moves, loglik: Scores) -> Floats:
     """Compute the last row of `filtered` for one sequence, without holding the others.
 
     Returns
@@ -149,12 +181,12 @@ def last_filtered(startprob: ArrayLike, transitions: Any, loglik: Scores) -> Flo
     def collect(part: Part) -> Floats | None:
         return proportions(_scaled(part))[-1] if part.steps.stop == trellis.n_steps else None
 
-    return np.array(Solver(trellis, Mode.FILTER, collect).run()[1])
+    return np.array(solve(Task(trellis, Mode.FILTER, collect)).collected)
 
 
 def posteriors(
     startprob: ArrayLike,
-    transitions: Any,
+    transitions: Moves,
     loglik: Scores,
     offsets: Offsets = None,
     *,
@@ -166,13 +198,15 @@ def posteriors(
     -------
     ndarray of shape (n_steps, n_states)
     """
+    if sweep := at_once(startprob, transitions, loglik, offsets, Mode.SMOOTH):
+        return sweep.states
     trellis = Trellis(startprob, transitions, loglik, offsets)
     return _gather(trellis, Mode.SMOOTH, _states, allocate(trellis.loglik.shape), n_jobs)[1]
 
 
 def viterbi(
     startprob: ArrayLike,
-    transitions: Any,
+    transitions: Moves,
     loglik: Scores,
     offsets: Offsets = None,
     *,
@@ -186,6 +220,8 @@ def viterbi(
         Of each path together with its observations.
     path : ndarray of shape (n_steps,)
     """
+    if sweep := at_once(startprob, transitions, loglik, offsets, Mode.VITERBI):
+        return sweep.totals, sweep.states
     trellis = Trellis(startprob, transitions, loglik, offsets)
     out = allocate((trellis.n_steps,), np.intp)
     return _gather(trellis, Mode.VITERBI, _states, out, n_jobs)
@@ -193,12 +229,12 @@ def viterbi(
 
 def expected_counts(
     startprob: ArrayLike,
-    transitions: Any,
+    transitions: Moves,
     loglik: Scores,
     offsets: Offsets = None,
     *,
     weights: ArrayLike | None = None,
-    collect: Callable[[slice, Floats, Floats], Any] | None = None,
+    collect: Callable[[slice, Floats, Any], Sums] | None = None,
     n_jobs: int | None = None,
 ) -> Counts:
     """Run the E-step, in memory that does not grow with the number of steps.
@@ -211,38 +247,44 @@ def expected_counts(
         ``collect(steps, posteriors, moves)`` gets a slice of steps and their posteriors, and
         returns a number, an array or a dict of those, to be added up. If the transitions vary,
         `moves` has shape (n, n_states, n_states), and row `i` is the pair posterior of the move
-        into step ``steps.start + 1 + i``. It may be called from several threads.
+        into step ``steps.start + 1 + i``. If they come as `Runs`, so does `moves`: summed over
+        each run, with bounds that count all steps. It may be called from several threads.
 
     Returns
     -------
     Counts
     """
+    if weights is None and (sweep := at_once(startprob, transitions, loglik, offsets, Mode.COUNT)):
+        states, moves = sweep.states, sweep.counts.reshape(-1, sweep.states.shape[1])
+        single = offsets is None or len(sweep.totals) == 1
+        first = states[0].copy() if single else states[np.asarray(offsets)[:-1]].sum(axis=0)
+        collected = collect and collect(slice(0, len(states)), states, moves)
+        return Counts(sweep.totals, first, moves, collected)
     trellis = Trellis(startprob, transitions, loglik, offsets, weights)
     chain, n = trellis.transitions, trellis.transitions.n_states
 
-    def count(part: Part) -> dict[str, Any]:
-        states, moves = _states(part), part.sweep.counts
-        assert moves is not None
-        summed = moves
-        if chain.varying:
-            moves = moves[part.core.start + 1 : part.core.stop + 1].reshape(-1, n, n)
-            summed = moves.sum(axis=0)
-        first = sum_of_rows(states, part.starts)
+    def count(part: Part) -> Sums:
+        states, counts = _states(part), part.sweep.counts
+        moves: Floats | Runs = counts
+        if (runs := part.block.transitions.given_runs) is not None:
+            moves = Runs(counts.reshape(-1, n, n), runs.bounds + part.steps.start - part.core.start)
+        elif chain.varying:
+            moves = counts[part.core.start + 1 : part.core.stop + 1].reshape(-1, n, n)
         return {
-            "first": first,
-            "moves": summed,
+            "first": np.einsum("sk->k", states.take(part.starts, axis=0)),
+            "moves": np.einsum("ta->a", counts)[None] if chain.varying else counts,
             "rest": collect and collect(part.steps, states, moves),
         }
 
     if not trellis.n_steps:
         raise ValueError("There are no steps to count.")
-    totals, sums = Solver(trellis, Mode.COUNT, count).run(n_jobs)
-    moves = sums["moves"] if chain.varying else chain.matrix(sums["moves"])
-    return Counts(totals, sums["first"], moves, sums["rest"])
+    totals, sums = solve(Task(trellis, Mode.COUNT, count), n_jobs)
+    summed = sums["moves"].reshape(n, n) if chain.varying else chain.matrix(sums["moves"])
+    return Counts(totals, sums["first"], summed, sums["rest"])
 
 
 def pair_posteriors(
-    startprob: ArrayLike, transitions: Any, loglik: Scores, offsets: Offsets = None
+    startprob: ArrayLike, transitions: Moves, loglik: Scores, offsets: Offsets = None
 ) -> Floats:
     """Compute ξ, the probability of each pair of states at steps `t` and `t + 1`.
 
@@ -264,13 +306,14 @@ def pair_posteriors(
         pairs[steps.start : steps.start + len(moves)] = moves
 
     if trellis.n_steps:
-        expected_counts(startprob, chain, loglik, offsets, collect=collect)
+        each = Lazy(chain.values.shape, lambda at: chain.window(at).log_weights.reshape(-1, n, n))
+        expected_counts(startprob, Transitions(each, log=True), loglik, offsets, collect=collect)
     return pairs
 
 
 def log_filtered(
     startprob: ArrayLike,
-    transitions: Any,
+    transitions: Moves,
     loglik: Scores,
     offsets: Offsets = None,
     *,
@@ -290,7 +333,7 @@ def log_filtered(
 
 
 def forward(
-    startprob: ArrayLike, transitions: Any, loglik: Scores, offsets: Offsets = None
+    startprob: ArrayLike, transitions: Moves, loglik: Scores, offsets: Offsets = None
 ) -> Floats:
     """Compute log α: the probability of the observations up to a step, and of its state.
 
@@ -300,13 +343,13 @@ def forward(
     """
     inputs = startprob, prepare(transitions), loglik, offsets
     log_alpha, steps = log_filtered(*inputs, allow_impossible=True), step_log_likelihood(*inputs)
-    cuts: Any = [] if offsets is None else np.asarray(offsets)[1:-1]
+    cuts = [] if offsets is None else np.asarray(offsets)[1:-1].tolist()
     for rows, densities in zip(np.split(log_alpha, cuts), np.split(steps, cuts), strict=True):
         rows += np.cumsum(densities, dtype=np.longdouble).astype(float)[:, None]
     return log_alpha
 
 
-def backward(transitions: Any, loglik: ArrayLike, offsets: Offsets = None) -> Floats:
+def backward(transitions: Moves, loglik: ArrayLike, offsets: Offsets = None) -> Floats:
     """Compute log β: the probability of the observations after a step, given its state.
 
     Returns
@@ -322,7 +365,7 @@ def backward(transitions: Any, loglik: ArrayLike, offsets: Offsets = None) -> Fl
 
     def reversed_moves(rows: slice) -> Floats:
         into = np.minimum(n_steps - np.arange(*rows.indices(n_steps)), n_steps - 1)
-        window = chain.window(slice(into[-1], into[0] + 1))
+        window = chain.window(slice(int(into[-1]), int(into[0]) + 1))
         logs = np.full((len(into), n, n), -np.inf)
         logs[:, chain.arcs.targets, chain.arcs.sources] = window.log_weights[
             into - into[-1] if chain.varying else 0

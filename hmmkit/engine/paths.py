@@ -1,16 +1,14 @@
 """Paths other than the single best: runners-up, random draws, and given ones."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, allocate
-from hmmkit.engine.inference import Offsets, Scores, log_filtered, posteriors, viterbi
+from hmmkit.engine.inference import log_filtered, posteriors, viterbi
 from hmmkit.engine.jit import inline, kernel
 from hmmkit.engine.schedule import pieces
-from hmmkit.engine.transitions import Transitions, prepare
-from hmmkit.engine.trellis import Trellis
+from hmmkit.engine.transitions import Moves, Transitions, prepare
+from hmmkit.engine.trellis import Offsets, Scores, Trellis
 
 
 def _incoming(transitions: Transitions) -> tuple[Ints, Ints, Floats]:
@@ -22,7 +20,11 @@ def _incoming(transitions: Transitions) -> tuple[Ints, Ints, Floats]:
 
 
 def path_log_probability(
-    startprob: ArrayLike, transitions: Any, loglik: Scores, path: ArrayLike, offsets: Offsets = None
+    startprob: ArrayLike,
+    transitions: Moves,
+    loglik: Scores,
+    path: ArrayLike,
+    offsets: Offsets = None,
 ) -> Floats:
     """Compute the joint log-probability of the observations and a `path` of shape (n_steps,).
 
@@ -53,7 +55,7 @@ def path_log_probability(
 
 def posterior_path(
     startprob: ArrayLike,
-    transitions: Any,
+    transitions: Moves,
     loglik: Scores,
     offsets: Offsets = None,
     *,
@@ -75,7 +77,7 @@ def posterior_path(
     gamma = posteriors(startprob, chain, loglik, offsets, n_jobs=n_jobs)
     gains = gamma if labels is None else (gamma @ np.eye(labels.max() + 1)[labels])[:, labels]
 
-    def allowed(rows: slice) -> Any:
+    def allowed(rows: slice) -> Moves:
         window = chain.window(rows)
         return window.matrix((window.log_weights > -np.inf).astype(float))
 
@@ -84,7 +86,7 @@ def posterior_path(
     return viterbi(np.greater(startprob, 0), moves, scores, offsets, n_jobs=n_jobs)[1]
 
 
-def n_best(startprob: ArrayLike, transitions: Any, loglik: Scores, n: int) -> tuple[Floats, Ints]:
+def n_best(startprob: ArrayLike, transitions: Moves, loglik: Scores, n: int) -> tuple[Floats, Ints]:
     """Find the `n` most likely paths of one sequence, or all that are possible if fewer.
 
     Returns
@@ -148,7 +150,7 @@ def _follow(back: Array, ends: Ints) -> Ints:
 
 
 def sample_posterior(
-    startprob: ArrayLike, transitions: Any, loglik: Scores, n: int, rng: np.random.Generator
+    startprob: ArrayLike, transitions: Moves, loglik: Scores, n: int, rng: np.random.Generator
 ) -> Ints:
     """Draw `n` paths of one sequence, given its observations.
 
@@ -176,7 +178,12 @@ def pick(cumulative: Floats, low: int, high: int, uniform: float) -> int:
 
 @kernel
 def _draw_backward(
-    bounds: Ints, sources: Ints, weights: Floats, rows: Floats, rng: Any, paths: Ints
+    bounds: Ints,
+    sources: Ints,
+    weights: Floats,
+    rows: Floats,
+    rng: np.random.Generator,
+    paths: Ints,
 ) -> None:
     cumulative = np.empty(len(sources))
     ready_at = np.zeros(rows.shape[1], np.intp)  # Paths in the same state share its sums.
@@ -195,7 +202,9 @@ def _draw_backward(
             path[t - 1] = sources[pick(cumulative, low, high, rng.random())]
 
 
-def sample_states(startprob: ArrayLike, transitions: Any, n: int, rng: np.random.Generator) -> Ints:
+def sample_states(
+    startprob: ArrayLike, transitions: Moves, n: int, rng: np.random.Generator
+) -> Ints:
     """Draw a path of `n` steps from the chain alone.
 
     Returns

@@ -6,7 +6,7 @@ Arrays are C-ordered floats, and flat unless they are called rows.
 import numpy as np
 
 from hmmkit.engine import simd
-from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.engine.arrays import Floats
 from hmmkit.engine.jit import kernel
 
 _WIDTH = 16
@@ -40,16 +40,6 @@ def within(values: Floats, low: float, high: float) -> bool:
 
 
 @kernel
-def logarithms(rows: Floats) -> Floats:
-    """Take logarithms, with -inf for zero."""
-    logs = np.empty(rows.shape)
-    for i in range(len(rows)):
-        for j in range(rows.shape[1]):
-            logs[i, j] = np.log(rows[i, j])
-    return logs
-
-
-@kernel
 def proportions(rows: Floats) -> Floats:
     """Divide each row by its sum."""
     shares = np.empty(rows.shape)
@@ -60,14 +50,3 @@ def proportions(rows: Floats) -> Floats:
         for j in range(rows.shape[1]):
             shares[i, j] = rows[i, j] / mass
     return shares
-
-
-@kernel
-def sum_of_rows(rows: Floats, positions: Ints) -> Floats:
-    """Add up the rows at some positions."""
-    sums = np.empty(rows.shape[1])
-    for j in range(len(sums)):
-        sums[j] = 0.0
-        for position in positions:
-            sums[j] += rows[position, j]
-    return sums

@@ -1,62 +1,129 @@
-"""Kernels for up to 64 states, which keep a step's whole state vector in registers."""
+"""Kernels for up to 64 states, which keep a step's whole state vector in registers.
+
+They check their own arguments, so that a small problem can reach them without any preparation.
+Matrix `r` leads into the steps from ``bounds[r]`` up to ``bounds[r + 1]``.
+"""
 
 import numpy as np
 
 from hmmkit.engine import simd
-from hmmkit.engine.arrays import Array, Floats, Ints
+from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.engine.block import LARGEST, SMALLEST, Block, Mode, Sweep
 from hmmkit.engine.buffers import buffer
-from hmmkit.engine.jit import kernel
-from hmmkit.engine.simd import Lanes
+from hmmkit.engine.jit import inline, kernel
+from hmmkit.engine.simd import Lanes, lanes_for
+from hmmkit.engine.tiles import scratch
 
 MOST_STATES = 64
+_LANES = {n: lanes_for(n) for n in range(1, MOST_STATES + 1)}
+_UNUSED, _UNCOUNTED = np.empty((0, 0)), np.empty((0, 0, 0))
+_TINY = 1e-300
 
 
 def run(block: Block, mode: Mode) -> Sweep | None:
     """Work through a block, or return None if that needs the log-space kernels."""
-    _, transitions, loglik, offsets, weights, _ = block
-    first, lanes = block.first(), transitions.lanes
-    (n_steps, n), width = loglik.shape, len(lanes)
-    totals, rows, shifts = np.empty(len(first)), buffer((n_steps, width)), np.empty(n_steps)
-    if mode is Mode.VITERBI:
-        back, path = np.empty((n_steps, width), np.uint8), np.empty(n_steps, np.intp)
-        logs = transitions.padded_logs
-        if not _viterbi(lanes, first, logs, loglik, offsets, totals, rows, shifts, back, path):
-            return None
-        return Sweep(totals, rows[:, :n], True, shifts, path)
+    matrices, bounds = block.transitions.runs(mode is Mode.VITERBI, len(block.loglik))
+    problem = block.log_start, matrices, bounds, block.loglik, block.offsets
+    return solve(*problem, block.weights, block.counted(mode), mode, raw=False)
 
-    matrix = transitions.padded
-    if not _forward(lanes, first, matrix, loglik, offsets, totals, rows, shifts):
+
+def solve(
+    start: Floats,
+    matrices: Floats,
+    bounds: Ints,
+    loglik: Floats,
+    offsets: Ints,
+    weights: Floats,
+    counted: tuple[int, int],
+    mode: Mode,
+    raw: bool,
+) -> Sweep | None:
+    """Run a kernel. Unless `raw`, `start` holds logarithms, and for Viterbi `matrices` do too."""
+    n_steps, n = loglik.shape
+    lanes = _LANES[n]
+    totals, shifts = np.empty(len(offsets) - 1), np.empty(n_steps)
+    rows = buffer((n_steps, len(lanes)))
+    problem = lanes, raw, start, matrices, bounds, loglik, offsets, totals, rows, shifts
+    if mode is Mode.VITERBI:
+        path = np.empty(n_steps, np.intp)
+        return Sweep(totals, rows[:, :n], True, shifts, path) if viterbi(*problem, path) else None
+    posteriors = _UNUSED if mode is Mode.FILTER else buffer((n_steps, n))
+    counts = np.empty(matrices.shape) if mode is Mode.COUNT else _UNCOUNTED
+    if not _forward_backward(*problem, weights, *counted, posteriors, counts):
         return None
-    if mode is Mode.FILTER:
-        return Sweep(totals, rows[:, :n], False, shifts)
-    posteriors, pairs = np.empty((n_steps, n)), buffer(matrix.shape, 0.0)
-    transposed, counted = transitions.padded_backward, block.counted(mode)
-    _smooth(lanes, matrix, transposed, rows, offsets, weights, *counted, posteriors, pairs)
-    counts = (
-        pairs[:, :n, :n].reshape(-1, n * n) * transitions.weights if mode is Mode.COUNT else None
-    )
-    return Sweep(totals, rows[:, :n], False, shifts, posteriors, counts)
+    return Sweep(totals, rows[:, :n], False, shifts, posteriors, counts.reshape(-1, n * n))
+
+
+@inline
+def _rise(offsets: Ints, n_steps: int) -> bool:
+    """Tell whether the offsets cover the steps, with no empty sequence."""
+    fine = offsets[0] == 0 and offsets[len(offsets) - 1] == n_steps
+    for sequence in range(len(offsets) - 1):
+        fine &= offsets[sequence] < offsets[sequence + 1]
+    return bool(fine)
+
+
+@inline
+def _pad(source: Floats, n: int, logs: bool, padded: Floats, down: int, along: int) -> bool:
+    """Copy a flat matrix to a wider one, and tell whether it holds weights from 0 up."""
+    valid = True
+    for i in range(n):
+        for j in range(n):
+            weight = source[np.uintp(i * n + j)]
+            valid &= 0 <= weight < np.inf
+            padded[np.uintp(i * down + j * along)] = np.log(weight) if logs else weight
+    return valid
+
+
+@inline
+def _filled(lanes: Lanes, value: float) -> Floats:
+    matrix = scratch(len(lanes) * len(lanes))
+    for row in range(len(lanes)):
+        simd.store(matrix, row * len(lanes), simd.full(lanes, value))
+    return matrix
+
+
+@inline
+def _first_scores(
+    lanes: Lanes, raw: bool, start: Floats, sequence: int, loglik: Floats, t: int, spare: Floats
+) -> simd.Vector:
+    n = loglik.shape[1]
+    for j in range(n):
+        weight = start[min(sequence, len(start) - 1), j]
+        spare[j] = loglik[t, j] + (np.log(weight) if raw else weight)
+    return simd.load_first(lanes, spare, 0, n, -np.inf)
 
 
 @kernel
-def _forward(
+def _forward_backward(
     lanes: Lanes,
-    first: Floats,
-    matrix: Floats,
+    raw: bool,
+    start: Floats,
+    matrices: Floats,
+    bounds: Ints,
     loglik: Floats,
     offsets: Ints,
     totals: Floats,
     rows: Floats,
     shifts: Floats,
+    weights: Floats,
+    count_from: int,
+    count_to: int,
+    posteriors: Floats,
+    counts: Floats,
 ) -> bool:
+    """Fill in the forward rows and, if there is room for them, the posteriors and the counts."""
     n, width = loglik.shape[1], len(lanes)
-    stride = width * width if len(matrix) > 1 else 0
+    flat = matrices.reshape(len(matrices), n * n)
+    # Spare lanes then predict the whole weight, so that the checks need not mask them.
+    matrix, transposed, pairs = _filled(lanes, 1.0), _filled(lanes, 0.0), _filled(lanes, 0.0)
+    spare, run, zero = scratch(width), -1, simd.full(lanes, 0.0)
+    if not _rise(offsets, len(loglik)):
+        return False
     for sequence in range(len(totals)):
         t, end = offsets[sequence], offsets[sequence + 1]
-        scores = simd.load_first(lanes, first, sequence * n, n, -np.inf)
-        predicted = simd.full(lanes, 1.0)
-        total = rescaled = 0.0
+        scores = _first_scores(lanes, raw, start, sequence, loglik, t, spare)
+        predicted, total, rescaled = simd.full(lanes, 1.0), 0.0, 0.0
         while True:
             top = simd.peak(scores)
             alpha = predicted * simd.exp(scores - top)
@@ -66,86 +133,103 @@ def _forward(
             t += 1
             if t == end:
                 break
-            scores = simd.load_first(lanes, loglik, t * n, n, -np.inf)
-            predicted = simd.product(alpha, n, matrix, t * stride)
-            rescaled = 0.0
+            while t >= bounds[np.uintp(run + 1)]:
+                run += 1
+                if not _pad(flat[run], n, False, matrix, width, 1):
+                    return False
+            before, predicted, rescaled = predicted, simd.product(alpha, n, matrix, 0), 0.0
             # Dividing at every step would double the time that a step waits for the last.
             if not simd.within(predicted, SMALLEST, LARGEST):
-                mass = simd.total(alpha)
-                predicted /= mass
-                rescaled = np.log(mass)
-                if not simd.within(predicted, SMALLEST, LARGEST):
+                # A zero is exact where no move leads to the state, as it is not after underflow.
+                possible = simd.above(scores, -np.inf, simd.above(before, 0.0, 1.0, 0.0), 0.0)
+                reached, mass = simd.product(possible, n, matrix, 0), simd.total(alpha)
+                if not simd.within(simd.above(reached, 0.0, predicted, 1.0), SMALLEST, LARGEST):
+                    predicted /= mass
+                    rescaled = np.log(mass)
+                safe = simd.within(simd.above(reached, 0.0, predicted, 1.0), SMALLEST, LARGEST)
+                if not (safe and mass >= SMALLEST):
                     return False
-        totals[sequence] = total + np.log(simd.total(alpha))
-        if not np.isfinite(totals[sequence]):
+            scores = simd.load_first(lanes, loglik, t * n, n, -np.inf)
+        mass = simd.total(alpha)
+        totals[sequence] = total + np.log(mass)
+        if not (mass >= SMALLEST and total < np.inf):
             return False
+    if not len(posteriors):
+        return True
+
+    run = len(matrices)
+    for sequence in range(len(totals) - 1, -1, -1):
+        begin, t = offsets[sequence], offsets[sequence + 1] - 1
+        # The posterior is alpha * beta throughout.
+        alpha = simd.load(lanes, rows, t * width)
+        beta = simd.full(lanes, (weights[sequence] if len(weights) else 1.0) / simd.total(alpha))
+        while True:
+            while t < bounds[np.uintp(run)]:
+                run -= 1
+                _pad(flat[run], n, False, matrix, width, 1)
+                _pad(flat[run], n, False, transposed, 1, width)
+            simd.store_first(posteriors, t * n, n, alpha * beta)
+            if t > begin:
+                before = simd.load(lanes, rows, (t - 1) * width)
+                ratio = alpha / simd.maximum(simd.product(before, n, matrix, 0), _TINY) * beta
+                if count_from < t <= count_to:
+                    simd.add_outer(pairs, 0, before, n, ratio)
+                alpha, beta = before, simd.product(ratio, n, transposed, 0)
+            for i in range(n if len(counts) and t == bounds[np.uintp(run)] else 0):
+                moves = simd.load(lanes, pairs, i * width) * simd.load(lanes, matrix, i * width)
+                simd.store_first(counts, (run * n + i) * n, n, moves)
+                simd.store(pairs, i * width, zero)
+            if t == begin:
+                break
+            t -= 1
     return True
 
 
 @kernel
-def _smooth(
+def viterbi(
     lanes: Lanes,
-    matrix: Floats,
-    transposed: Floats,
-    rows: Floats,
-    offsets: Ints,
-    weights: Floats,
-    count_from: int,
-    count_to: int,
-    posteriors: Floats,
-    pairs: Floats,
-) -> None:
-    n, width = posteriors.shape[1], len(lanes)
-    stride = width * width if len(matrix) > 1 else 0
-    for sequence in range(len(offsets) - 1):
-        begin, last = offsets[sequence], offsets[sequence + 1] - 1
-        # The posterior is alpha * beta throughout.
-        alpha = simd.load(lanes, rows, last * width)
-        beta = simd.full(lanes, (weights[sequence] if len(weights) else 1.0) / simd.total(alpha))
-        for t in range(last, begin, -1):
-            simd.store_first(posteriors, t * n, n, alpha * beta)
-            before = simd.load(lanes, rows, (t - 1) * width)
-            ratio = alpha / simd.product(before, n, matrix, t * stride) * beta
-            if count_from < t <= count_to:
-                simd.add_outer(pairs, t * stride, before, n, ratio)
-            alpha, beta = before, simd.product(ratio, n, transposed, t * stride)
-        simd.store_first(posteriors, begin * n, n, alpha * beta)
-
-
-@kernel
-def _viterbi(
-    lanes: Lanes,
-    first: Floats,
-    matrix: Floats,
+    raw: bool,
+    start: Floats,
+    matrices: Floats,
+    bounds: Ints,
     loglik: Floats,
     offsets: Ints,
     totals: Floats,
     rows: Floats,
     shifts: Floats,
-    back: Array,
     path: Ints,
 ) -> bool:
+    """Fill in the best scores and path, and tell whether every sequence has a finite score."""
     n, width = loglik.shape[1], len(lanes)
-    stride = width * width if len(matrix) > 1 else 0
+    flat, padding = matrices.reshape(matrices.size), raw or n < width
+    matrix = _filled(lanes, -np.inf) if padding else flat
+    back, spare = np.empty((len(loglik), width), np.uint8), scratch(width)
+    run, at = -1, 0
+    if not _rise(offsets, len(loglik)):
+        return False
     for sequence in range(len(totals)):
         begin, end = offsets[sequence], offsets[sequence + 1]
-        delta = simd.load_first(lanes, first, sequence * n, n, -np.inf)
+        delta = _first_scores(lanes, raw, start, sequence, loglik, begin, spare)
         simd.store(rows, begin * width, delta)
         shifts[begin] = total = 0.0
         faults = delta  # A maximum can drop a NaN; a sum keeps it.
         for t in range(begin + 1, end):
+            while t >= bounds[np.uintp(run + 1)]:
+                run += 1
+                if not padding:
+                    at = run * n * n
+                elif not _pad(flat[run * n * n :], n, raw, matrix, width, 1) and raw:
+                    return False
             top = simd.peak(delta)
             scores = simd.load_first(lanes, loglik, t * n, n, -np.inf)
-            delta = simd.best_product(delta, n, matrix, t * stride, back, t * width) + (
-                scores - top
-            )
+            delta = simd.best_product(delta, n, matrix, at, back, t * width) + (scores - top)
             simd.store(rows, t * width, delta)
             shifts[np.uintp(t)] = top
             total += top
             faults += scores
         top = simd.peak(delta)
         totals[sequence] = total + top
-        if not (np.isfinite(total + top) and simd.total(faults) < np.inf):
+        if not (-np.inf < total + top < np.inf and simd.total(faults) < np.inf):
             return False
         state = np.uintp(0)
         while rows[end - 1, state] < top:

@@ -30,7 +30,6 @@ def run(block: Block, mode: Mode, solve: Callable[[Block, Mode], Sweep | None]) 
     if best:
         allowed = _keeps_off(lifted, relaxed.n_states, sweep.states, block.offsets, *block.core)
         return sweep if allowed else None
-    assert sweep.counts is not None
     negligible = _NEGLIGIBLE * min(block.weights.tolist(), default=1)
     if not total(sweep.counts[lifted]) <= negligible:
         return None

@@ -60,8 +60,16 @@ def store(code: Code, array: Any, index: Any, vector: Any) -> None:
 
 @operation(types.void)
 def store_first(code: Code, array: Any, index: Any, count: Any, vector: Any) -> None:
-    """Write the first `count` lanes."""
-    code.masked("store", ir.VoidType(), vector, code.at(array, index), INT32(8), code.first(count))
+    """Write the first `count` lanes, which are at least one."""
+    if code.width > NATIVE or NATIVE > 4:
+        target, marks = code.at(array, index), code.first(count)
+        code.masked("store", ir.VoidType(), vector, target, INT32(8), marks)
+        return
+    # Without AVX-512, a masked store is slower than these. Spare lanes land under the last one.
+    last = code.sub(count, INT64(1))
+    for lane in map(INT64, reversed(range(code.width))):
+        place = code.add(index, code.select(code.icmp_signed("<", lane, count), lane, last))
+        code.store(code.extract_element(vector, lane), code.gep(array, [place]))
 
 
 def of_width(width: int) -> tuple[Any, Any, Any]:
@@ -111,6 +119,13 @@ def minimum(code: Code, a: Any, b: Any) -> Any:
 def where(code: Code, bits: Any, a: Any, b: Any) -> Any:
     """Take `a` in the lanes whose bit is set in an integer, and `b` in the others."""
     return code.select(code.flags(bits), code.spread(a), code.spread(b))
+
+
+@operation()
+def above(code: Code, vector: Any, limit: Any, a: Any, b: Any) -> Any:
+    """Take `a` in the lanes where a vector exceeds a limit, and `b` in the others."""
+    exceeds = code.fcmp_ordered(">", vector, code.spread(limit))
+    return code.select(exceeds, code.spread(a), code.spread(b))
 
 
 @operation(types.void)

@@ -3,15 +3,14 @@
 import math
 import sys
 from collections.abc import Callable
-from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hmmkit.engine.arrays import Arcs, Array, Floats, Ints, Lazy, in_rows, log
+from hmmkit.engine.arrays import Arcs, Array, Floats, Ints, Lazy, Runs, Sparse, in_rows, log
 from hmmkit.engine.buffers import buffer
 from hmmkit.engine.reductions import extremes, within
-from hmmkit.engine.simd import lanes_for
 
 FEW_STATES = 32
 BUNDLE = 8
@@ -31,14 +30,6 @@ class _Once(Generic[Value]):
             return self  # type: ignore[return-value]
         value = owner.__dict__[self.compute.__name__] = self.compute(owner)
         return value
-
-
-@cache
-def _layout(n_states: int, width: int, transposed: bool) -> Ints:
-    """Give each padded cell's arc. Spare lanes copy real ones, so checks need not mask them."""
-    states = np.minimum(np.arange(width), n_states - 1)
-    arcs: Ints = states[:, None] * n_states + states
-    return arcs.T.copy() if transposed else arcs
 
 
 class Bundles(NamedTuple):
@@ -63,8 +54,8 @@ class Transitions:
 
     Parameters
     ----------
-    values : array or sparse matrix of shape (n_states, n_states), or array or Lazy of shape \
-            (n_steps, n_states, n_states)
+    values : array or sparse matrix of shape (n_states, n_states), or array, Runs or Lazy of \
+            shape (n_steps, n_states, n_states)
         The weight of moving from a row's state to a column's. With one matrix a step, matrix `t`
         leads into step `t`, and that of a sequence's first step is unused. Rows need not sum to 1.
     log : bool, default=False
@@ -81,6 +72,10 @@ class Transitions:
 
     def __init__(self, values: Any, log: bool = False) -> None:
         self._given_sparse = hasattr(values, "tocsr")
+        self.given_runs = None
+        if isinstance(values, Runs):
+            self.given_runs = runs = _checked(values)
+            values = Lazy((int(runs.bounds[-1]), *runs.values.shape[1:]), runs.window)
         if self._given_sparse:
             values = values.tocsr().astype(float)
             values.sum_duplicates()
@@ -103,7 +98,12 @@ class Transitions:
 
     def window(self, rows: slice) -> "Transitions":
         """Give the transitions of some steps."""
-        return Transitions(self.values[rows], self._is_log) if self.varying else self
+        if not self.varying:
+            return self
+        part = Transitions(self.values[rows], self._is_log)
+        if part.values.shape != (shape := (rows.stop - rows.start, *self.values.shape[1:])):
+            raise ValueError(f"Transitions have the shape {part.values.shape}, not {shape}.")
+        return part
 
     @_Once
     def _present(self) -> tuple[Ints, Floats]:
@@ -128,7 +128,10 @@ class Transitions:
             flat = np.full((1, self.n_states**2), -np.inf if self._is_log else 0.0)
             flat[0, self._present[0]] = self._present[1]
             return flat
-        return in_rows(self.values[:]).reshape(-1, self.n_states**2)
+        values = self.values[0 : self.values.shape[0]]
+        return in_rows(values.per_step() if isinstance(values, Runs) else values).reshape(
+            -1, self.n_states**2
+        )
 
     @_Once
     def weights(self) -> Floats:
@@ -187,31 +190,14 @@ class Transitions:
             ahead = combine.reduce(scores[:, None] + logs.reshape(self.n_states, -1))
         return ahead
 
-    @_Once
-    def lanes(self) -> tuple[int, ...]:
-        """A tuple as long as the narrowest vector that holds all states."""
-        return lanes_for(self.n_states)
-
-    def _padded(self, per_arc: Floats, transposed: bool = False) -> Floats:
-        layout = _layout(self.n_states, len(self.lanes), transposed)
-        if len(layout) < 8:
-            return per_arc.take(layout, axis=1)
-        return per_arc.take(layout, axis=1, out=buffer((len(per_arc), *layout.shape)), mode="clip")
-
-    @_Once
-    def padded(self) -> Floats:
-        """`weights` as dense matrices at the width of `lanes`."""
-        return self._padded(self.weights)
-
-    @_Once
-    def padded_backward(self) -> Floats:
-        """The same, transposed."""
-        return self._padded(self.weights, transposed=True)
-
-    @_Once
-    def padded_logs(self) -> Floats:
-        """The logarithms of `padded`."""
-        return self._padded(self.log_weights)
+    def runs(self, in_logs: bool, n_steps: int) -> Runs:
+        """Give dense matrices of weights or of their logarithms, and the steps that each serves."""
+        given, n = self.given_runs, self.n_states
+        source = self if given is None else Transitions(given.values, self._is_log)
+        matrices = (source.log_weights if in_logs else source.weights).reshape(-1, n, n)
+        if given is not None:
+            return Runs(matrices, given.bounds)
+        return Runs(matrices, np.arange(n_steps + 1) if self.varying else np.array((0, n_steps)))
 
     @_Once
     def bundles(self) -> Bundles:
@@ -228,6 +214,16 @@ class Transitions:
         return Bundles(bounds, keys % span, weights, arcs, slots)
 
 
-def prepare(transitions: Any) -> Transitions:
+Moves = ArrayLike | Sparse | Runs | Lazy | Transitions
+
+
+def _checked(runs: Runs) -> Runs:
+    values, bounds = in_rows(runs.values), np.ascontiguousarray(runs.bounds, np.intp)
+    if bounds.shape != (len(values) + 1,) or bounds[0] or not (bounds[1:] > bounds[:-1]).all():
+        raise ValueError("The bounds of runs must rise from 0, and be one more than their values.")
+    return Runs(values, bounds)
+
+
+def prepare(transitions: Moves) -> Transitions:
     """Wrap a matrix, unless it is wrapped already."""
     return transitions if isinstance(transitions, Transitions) else Transitions(transitions)

@@ -1,14 +1,14 @@
 """The engine's inputs, checked and without their empty sequences."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hmmkit.engine.arrays import Floats, Ints, Lazy, in_rows
-from hmmkit.engine.reductions import logarithms
-from hmmkit.engine.transitions import prepare
+from hmmkit.engine.arrays import Floats, Ints, Lazy, in_rows, log
+from hmmkit.engine.block import UNWEIGHTED
+from hmmkit.engine.transitions import Moves, prepare
 
-_UNWEIGHTED: Floats = np.empty(0)
+Scores = ArrayLike | Lazy
+Offsets = ArrayLike | None
 
 
 class ImpossibleSequenceError(ValueError):
@@ -37,7 +37,12 @@ class Trellis:
     """States against steps. The package's docstring describes the arguments."""
 
     def __init__(
-        self, startprob: Any, transitions: Any, loglik: Any, offsets: Any, weights: Any = None
+        self,
+        startprob: ArrayLike,
+        transitions: Moves,
+        loglik: Scores,
+        offsets: Offsets,
+        weights: ArrayLike | None = None,
     ) -> None:
         self.transitions = prepare(transitions)
         self.loglik = loglik if isinstance(loglik, Lazy) else np.asarray(loglik)
@@ -65,9 +70,9 @@ class Trellis:
             raise ValueError(f"startprob has the shape {start.shape}, not ({n},).")
         elif self.filled is not None:
             start = start[self.filled]
-        self.log_start = logarithms(start)
+        self.log_start = log(start)
 
-        self.weights = _UNWEIGHTED
+        self.weights = UNWEIGHTED
         if weights is not None:
             self.weights = np.array(weights, dtype=float)
             if self.weights.shape != (self.n_sequences,) or not (self.weights > 0).all():

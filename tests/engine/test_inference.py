@@ -76,6 +76,32 @@ def test_agrees_with_enumeration(seed, n, n_steps, zeros, spread, varying):
     close(gamma[np.arange(n_steps), path].sum(), gains[scores > -np.inf].max())
 
 
+def dense(moves, n_steps):
+    moves = moves.toarray() if sparse.issparse(moves) else moves
+    return np.broadcast_to(moves, (n_steps, *moves.shape[-2:]))
+
+
+@pytest.mark.parametrize("n", [2, 5, 40])
+@pytest.mark.parametrize("zeros", [0, 0.4])
+def test_runs_of_transitions_equal_a_matrix_for_each_step(n, zeros, rng):
+    bounds, offsets = np.array([0, 1, 2, 30, 31, 70, 100]), np.array([0, 30, 50, 51, 100])
+    runs = engine.Runs(random_rows(rng, (6, n, n), zeros), bounds)
+    start, loglik = random_rows(rng, n), rng.normal(size=(100, n))
+    compact, full = ((start, moves, loglik, offsets) for moves in (runs, runs.per_step()))
+    for question in engine.log_likelihood, engine.posteriors, engine.predicted:
+        close(question(*compact), question(*full))
+    assert_array_equal(engine.viterbi(*compact)[1], engine.viterbi(*full)[1])
+    pairs = engine.pair_posteriors(*full)
+    close(engine.pair_posteriors(*compact), pairs)
+
+    def by_run(steps, states, moves):
+        numbers = bounds.searchsorted(moves.bounds[:-1], "right") - 1
+        return np.tensordot(np.eye(6)[numbers], moves.values, (0, 0))
+
+    counts = engine.expected_counts(*compact, collect=by_run)
+    close(counts.collected, np.add.reduceat(np.r_[0 * pairs[:1], pairs], bounds[:-1]))
+
+
 def chain(kind, n, n_steps, rng):
     if kind == "varying":
         return random_rows(rng, (n_steps, n, n))
@@ -94,7 +120,7 @@ def chain(kind, n, n_steps, rng):
 def test_every_kernel_agrees_with_the_textbook(n, kind, cut, monkeypatch):
     if cut:
         monkeypatch.setattr(schedule, "MARGIN", 4)
-        monkeypatch.setattr("hmmkit.engine.solver.margin", lambda *_: 15)
+        monkeypatch.setattr("hmmkit.engine.stretches.margin", lambda *_: 15)
         monkeypatch.setattr(schedule, "_LEAST_WORK", 0)
         monkeypatch.setattr(schedule, "_CACHED_VALUES", 64)
         monkeypatch.setattr(schedule, "_DENSE_STEPS", 1)
@@ -118,6 +144,9 @@ def test_every_kernel_agrees_with_the_textbook(n, kind, cut, monkeypatch):
     close(engine.step_log_likelihood(*inputs), expected("steps"))
     close(engine.filtered(*inputs), expected("filtered"))
     close(engine.posteriors(*inputs), expected("gamma"))
+    ahead = np.einsum("ti,tij->tj", np.roll(expected("filtered"), 1, 0), dense(moves, len(loglik)))
+    ahead[offsets[:-1][filled]] = start
+    close(engine.predicted(*inputs), ahead)
     close(engine.forward(*inputs), expected("alpha"))
     close(engine.backward(*inputs[1:]), expected("beta"))
     counts = engine.expected_counts(*inputs, collect=lambda steps, gamma, _: gamma.sum(axis=0))

@@ -43,7 +43,7 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     )
     if not memory:
         return None
-    states, counts = _NOTHING, None
+    states = counts = _NOTHING
     if best:
         states = np.empty(length * WIDTH, np.intp)
         backtrace(known, n, matrix, rows, starts, states.view(float))
