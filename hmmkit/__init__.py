@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hmmkit.estimators.preprocessing import Lags, PerSequence
     from hmmkit.estimators.selection import select_n_states
     from hmmkit.estimators.tagger import HMMTagger
+    from hmmkit.model.parameter import Parameter
     from hmmkit.persistence.files import load, save
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "HMMClassifier",
     "HMMTagger",
     "Lags",
+    "Parameter",
     "PerSequence",
     "Stream",
     "Summary",
@@ -47,7 +49,8 @@ _HOMES = {
     "PerSequence": "estimators.preprocessing",
     "Stream": "analysis.stream",
     "Summary": "analysis.summary",
-    "_TokenScorer": "estimators.metrics",
+    "TokenScorer": "estimators.metrics",
+    "Parameter": "model.parameter",
     "load": "persistence.files",
     "save": "persistence.files",
     "select_n_states": "estimators.selection",
@@ -57,6 +60,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    name = "TokenScorer" if name == "_TokenScorer" else name  # As format 1 spells it.
     if name in _HOMES:
         return getattr(import_module(f"hmmkit.{_HOMES[name]}"), name)
     if name in ("chains", "datasets", "emissions", "engine", "plots", "testing"):

@@ -1,7 +1,7 @@
 """Numbering hashable symbols."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -11,12 +11,12 @@ import pandas as pd
 
 from hmmkit.data.sequences import as_array
 from hmmkit.engine.arrays import Array, Ints
-from hmmkit.saved import Saved
+from hmmkit.persistence.format import Saved
 
 _LARGEST_TABLE = 1 << 20
 
 
-def count_symbols(values: Array) -> dict[Any, int]:
+def count_symbols(values: Array) -> dict[Hashable, int]:
     """Count the symbols in a 1-D array, without None and NaN."""
     if values.dtype.kind in "iu" and values.min(initial=0) >= 0 and values.max(initial=0) < 1 << 16:
         counts = np.bincount(values.astype(np.intp, copy=False))
@@ -29,7 +29,7 @@ def count_symbols(values: Array) -> dict[Any, int]:
     return {int(s) if isinstance(s, float) and s.is_integer() else s: n for s, n in found.items()}
 
 
-def in_order(symbols: Iterable[Any]) -> list[Any]:
+def in_order(symbols: Iterable[Any]) -> list[Hashable]:
     """Sort symbols, by type and spelling if they cannot be compared."""
     try:
         return sorted(symbols)
@@ -40,7 +40,7 @@ def in_order(symbols: Iterable[Any]) -> list[Any]:
 class Alphabet(Saved):
     """Distinct symbols, numbered from 0."""
 
-    def __init__(self, symbols: Iterable[Any], name: str = "symbols") -> None:
+    def __init__(self, symbols: Iterable[Hashable], name: str = "symbols") -> None:
         self.symbols = as_array(symbols.tolist() if isinstance(symbols, np.ndarray) else [*symbols])
         if len(self.numbers) < len(self.symbols):
             raise ValueError(f"{name} must all be different.")
@@ -48,14 +48,11 @@ class Alphabet(Saved):
     def __len__(self) -> int:
         return len(self.symbols)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"attributes": {"symbols": self.symbols}}
-
-    def __deepcopy__(self, memo: Any) -> "Alphabet":
+    def __deepcopy__(self, memo: object) -> "Alphabet":
         return self
 
     @cached_property
-    def numbers(self) -> dict[Any, int]:
+    def numbers(self) -> dict[Hashable, int]:
         """Each symbol's number."""
         return dict(zip(self.symbols.tolist(), range(len(self)), strict=True))
 

@@ -5,6 +5,7 @@ again. Afterwards ``ax_`` and ``figure_`` are the matplotlib objects.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,8 +17,9 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from hmmkit.analysis.forecast import blends
+from hmmkit.data.sequences import Data
 from hmmkit.data.tables import positions
-from hmmkit.engine.arrays import Floats
+from hmmkit.engine.arrays import Array, Floats
 from hmmkit.estimators.queries import Queries
 
 __all__ = [
@@ -50,15 +52,15 @@ class _Display(ABC):
         return self
 
 
-def _one_table(estimator: Queries, X: Any) -> pd.DataFrame:
+def _one_table(estimator: Queries, X: Data) -> pd.DataFrame:
     sequences = estimator._one(X)[0]
-    index = sequences.index()
+    index = sequences.index
     index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
     plottable = index.dtype.kind in "iufM"
     return sequences.frame().set_axis(index if plottable else range(len(index)))
 
 
-def _column(table: pd.DataFrame, column: Any) -> pd.Series:
+def _column(table: pd.DataFrame, column: Hashable) -> pd.Series:
     return table.iloc[:, positions(table, column)[0]]
 
 
@@ -78,12 +80,14 @@ class StateDisplay(_Display):
     """
 
     values: pd.Series
-    path: Any
-    states: list[Any]
+    path: Array
+    states: list[Hashable]
     _size = (9.0, 3.2)
 
     @classmethod
-    def from_estimator(cls, estimator: Queries, X: Any, *, column: Any = 0, ax: Any = None) -> Self:
+    def from_estimator(
+        cls, estimator: Queries, X: Data, *, column: Hashable = 0, ax: Axes | None = None
+    ) -> Self:
         """Plot a `column` of the sequence `X`, with the states that ``predict`` gives."""
         values = _column(_one_table(estimator, X), column)
         return cls(values, np.hstack(estimator.predict(X)), estimator.states_.tolist()).plot(ax)
@@ -122,7 +126,7 @@ class ProbabilityDisplay(_Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Queries, X: Any, *, causal: bool = False, ax: Any = None
+        cls, estimator: Queries, X: Data, *, causal: bool = False, ax: Axes | None = None
     ) -> Self:
         """Plot ``predict_proba`` for the sequence `X`, or ``filter`` if `causal`."""
         shares = np.vstack(
@@ -154,11 +158,11 @@ class TransitionDisplay(_Display):
     """
 
     transmat: Floats
-    states: list[Any]
+    states: list[Hashable]
     _size = (4.8, 4.0)
 
     @classmethod
-    def from_estimator(cls, estimator: Queries, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Queries, *, ax: Axes | None = None) -> Self:
         """Plot ``transmat_``."""
         matrix = sparse.csr_array(estimator.transmat_).toarray()
         return cls(matrix, estimator.states_.tolist()).plot(ax)
@@ -191,7 +195,9 @@ class DensityDisplay(_Display):
     discrete: bool
 
     @classmethod
-    def from_estimator(cls, estimator: Queries, X: Any, *, column: Any = 0, ax: Any = None) -> Self:
+    def from_estimator(
+        cls, estimator: Queries, X: Data, *, column: Hashable = 0, ax: Axes | None = None
+    ) -> Self:
         """Plot a `column` of `X`, which is one sequence or many."""
         sequences, model = estimator._read(X), estimator._model
         table, shares = sequences.frame(), model.posteriors(model.read(sequences))
@@ -246,7 +252,7 @@ class ConvergenceDisplay(_Display):
     history: Floats
 
     @classmethod
-    def from_estimator(cls, estimator: Queries, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Queries, *, ax: Axes | None = None) -> Self:
         """Plot ``history_``."""
         return cls(estimator.history_).plot(ax)
 
@@ -270,7 +276,9 @@ class ResidualDisplay(_Display):
     _size = (4.2, 4.0)
 
     @classmethod
-    def from_estimator(cls, estimator: Queries, X: Any, *, column: Any = 0, ax: Any = None) -> Self:
+    def from_estimator(
+        cls, estimator: Queries, X: Data, *, column: Hashable = 0, ax: Axes | None = None
+    ) -> Self:
         """Plot the ``residuals`` of a modelled `column` of `X`, which is one sequence or many."""
         residuals = estimator.residuals(X, random_state=0)
         table = pd.concat(map(pd.DataFrame, residuals if residuals.ndim == 1 else [residuals]))

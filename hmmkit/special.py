@@ -1,9 +1,7 @@
 """Special functions of counts."""
 
-from typing import Any
-
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import betaln, gammaln
 
 from hmmkit.engine.arrays import Floats
 
@@ -17,8 +15,8 @@ def log_factorial(counts: Floats) -> Floats:
     return np.asarray(gammaln(counts + 1))
 
 
-def log_negative_binomial(x: Floats, mean: Any, shape: Any) -> Floats:
+def log_negative_binomial(x: Floats, mean: Floats | float, shape: Floats | float) -> Floats:
     """Give the log-probability of counts, for a variance of ``mean + mean**2 / shape``."""
-    ways = gammaln(x + shape) - gammaln(shape) - gammaln(x + 1)
+    ways = -betaln(shape, x + 1) - np.log(shape + x)
     result: Floats = ways - shape * np.log1p(mean / shape) - x * np.log1p(shape / mean)
     return result

@@ -36,11 +36,10 @@ def test_applications_use_only_public_names():
     [
         ("hmmkit", ("hmmkit_apps", "hmmlearn", "dynamax", "statsmodels", "arch", "jieba")),
         ("hmmkit/engine", ("hmmkit", "sklearn", "pandas")),
-        (
-            "hmmkit/emissions",
-            ("hmmkit.chains", "hmmkit.learning", "hmmkit.model", "hmmkit.estimators"),
-        ),
-        ("hmmkit/chains", ("hmmkit.learning", "hmmkit.model", "hmmkit.estimators")),
+        ("hmmkit/data", ("hmmkit.learning", "hmmkit.estimators", "hmmkit.analysis")),
+        ("hmmkit/model", ("hmmkit.learning", "hmmkit.estimators", "hmmkit.analysis")),
+        ("hmmkit/emissions", ("hmmkit.chains", "hmmkit.learning", "hmmkit.estimators")),
+        ("hmmkit/chains", ("hmmkit.emissions", "hmmkit.learning", "hmmkit.estimators")),
         ("hmmkit/learning", ("hmmkit.estimators", "hmmkit.analysis")),
     ],
 )
@@ -50,9 +49,10 @@ def test_lower_layers_do_not_import_higher_ones(folder, forbidden):
 
 
 def test_only_emissions_name_a_family():
-    for path, module, _ in imports("hmmkit"):
+    for path, module, name in imports("hmmkit"):
         if module.startswith("hmmkit.emissions") and path.parent.name not in (
             "emissions",
             "chains",
         ):
-            assert module in ("hmmkit.emissions.base", "hmmkit.emissions.blend"), path
+            general = module.rpartition(".")[2] in ("base", "blend", "starting")
+            assert general or name == "starting" or path.name == "migrations.py", path

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -124,7 +124,7 @@ class CheatDetector(Saved, BaseEstimator):
         )
         # Fair rolls leave the loaded die undetermined, and any such fit serves.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return cast(HMM, model.fit(rolls))
+            return model.fit(rolls)
 
     def report(self, X: Any) -> Report:
         """Examine rolls `X` of shape (n_rolls,).

@@ -1,19 +1,22 @@
 """Predictions of what follows a sequence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hmmkit import engine
-from hmmkit.data.sequences import object_array
-from hmmkit.data.tables import as_floats
+from hmmkit.data.batch import Batch
+from hmmkit.data.sequences import Data, Sequences, Shaped, object_array
 from hmmkit.emissions.blend import Blend
-from hmmkit.engine.arrays import Floats, allocate
-from hmmkit.fitted import Fitted
-from hmmkit.model import Model
+from hmmkit.engine.arrays import Array, Floats
+from hmmkit.model import trellis
+from hmmkit.model.model import Model
+
+if TYPE_CHECKING:
+    from hmmkit.estimators.base import ModelEstimator
 
 
 class Forecast:
@@ -33,39 +36,39 @@ class Forecast:
     """
 
     def __init__(
-        self, model: Model, shares: Floats, rows: pd.DataFrame, names: Any, labelled: bool
+        self, model: Model, shares: Floats, rows: pd.DataFrame, names: Array, labelled: bool
     ) -> None:
         self._model, self._shares, self._rows, self._labelled = model, shares, rows, labelled
         self.states = self._output(pd.DataFrame(shares, columns=names))
 
-    def _output(self, table: pd.DataFrame) -> Any:
+    def _output(self, table: pd.DataFrame) -> Shaped:
         if not self._labelled:
             return table.to_numpy(copy=True)
         return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="ahead"))
 
     @cached_property
-    def _blends(self) -> dict[Any, Blend]:
+    def _blends(self) -> dict[Hashable, Blend]:
         return blends(self._model, self._rows, self._shares)
 
-    def _numeric(self, compute: Callable[[Blend], Floats]) -> Any:
+    def _numeric(self, compute: Callable[[Blend], Floats]) -> Shaped:
         columns = {label: blend for label, blend in self._blends.items() if not blend.symbolic}
         if not columns:
             raise AttributeError("Symbols have no mean or quantiles. See probs.")
-        if any(np.isnan(blend.quantile(0.5)).any() for blend in columns.values()):
+        if not all(blend.is_known() for blend in columns.values()):
             raise ValueError("This forecast needs the coming inputs: pass future= to forecast.")
         return self._output(pd.DataFrame({label: compute(b) for label, b in columns.items()}))
 
     @property
-    def mean(self) -> Any:
+    def mean(self) -> Shaped:
         """The mean of each numeric column."""
         return self._numeric(Blend.mean)
 
     @property
-    def std(self) -> Any:
+    def std(self) -> Shaped:
         """The standard deviation of each numeric column."""
         return self._numeric(Blend.std)
 
-    def quantile(self, q: Any) -> Any:
+    def quantile(self, q: float | Sequence[float]) -> Shaped:
         """Give quantiles of each numeric column, for `q` strictly between 0 and 1.
 
         Returns
@@ -73,14 +76,14 @@ class Forecast:
         ndarray of shape (steps, n_numeric_columns)
             For a list of levels, these are stacked along a new first axis.
         """
-        if np.ndim(q):
+        if isinstance(q, Iterable) and np.ndim(q):
             tables = {level: self.quantile(level) for level in q}
             return (
                 pd.concat(tables, names=["q"]) if self._labelled else np.stack([*tables.values()])
             )
-        if not 0 < q < 1:
+        if not 0 < (share := np.asarray(q, float).item()) < 1:
             raise ValueError(f"q must be between 0 and 1, not {q}.")
-        return self._numeric(lambda blend: blend.quantile(q))
+        return self._numeric(lambda blend: blend.quantile(share))
 
     @cached_property
     def _probs(self) -> pd.DataFrame:
@@ -90,51 +93,60 @@ class Forecast:
         return pd.concat(tables, axis=1) if len(tables) > 1 else tables.popitem()[1]
 
     @property
-    def probs(self) -> Any:
+    def probs(self) -> Shaped:
         """The probability of each symbol."""
         return self._output(self._probs)
 
     @property
-    def symbols(self) -> Any:
+    def symbols(self) -> Array:
         """The symbols."""
-        return self._probs.columns.to_numpy()
+        return np.asarray(self._probs.columns)
 
 
-def blends(model: Model, rows: pd.DataFrame, shares: Floats) -> dict[Any, Blend]:
+def blends(model: Model, rows: pd.DataFrame, shares: Floats) -> dict[Hashable, Blend]:
     """Give the distribution of each modelled column of the user's rows."""
     marginals = model.emission.marginals(rows.iloc[:, model.split_columns(rows)[0]])
     return {label: Blend(marginal, shares) for label, marginal in marginals.items()}
 
 
-def forecast(estimator: Fitted, X: Any, steps: int, future: Any) -> Any:
+def _coming_rows(past: pd.DataFrame, steps: int, future: Data) -> pd.DataFrame:
+    """Give the rows after `past`, with NaN for all that `future` does not say."""
+    if future is None:
+        return pd.DataFrame(np.nan, range(steps), past.columns)
+    given = Sequences(future, "future", check=False) if not isinstance(future, list) else None
+    if given is not None and given.columns is not None:
+        rows = given.given.reindex(columns=past.columns)
+    else:
+        rows = pd.DataFrame(np.reshape(future, (-1, past.shape[1])), columns=past.columns)
+    if len(rows) != steps:
+        raise ValueError(f"future has {len(rows)} rows, but steps is {steps}.")
+    return rows
+
+
+def forecast(estimator: "ModelEstimator", X: Data, steps: int, future: Data) -> Shaped:
     """Forecast from one sequence, or from each of many."""
     sequences, model = estimator._read(X), estimator._model.copy()
     if sequences.many:
-        pairs = zip(
-            sequences.given,
-            [None] * len(sequences.given) if future is None else future,
-            strict=True,
-        )
+        futures = [None] * len(sequences.given) if future is None else future
+        pairs = zip(sequences.given, futures, strict=True)
         return object_array([forecast(estimator, each, steps, rows) for each, rows in pairs])
 
-    columns = sequences.frame(slice(0, 1)).columns
-    rows, covariates = pd.DataFrame(np.nan, range(steps), columns), None
-    if isinstance(future, pd.DataFrame):
-        rows = future.reindex(columns=columns)
-    elif future is not None:
-        rows = pd.DataFrame(np.reshape(future, (-1, len(columns))), columns=columns)
-    if len(rows) != steps:
-        raise ValueError(f"future has {len(rows)} rows, but steps is {steps}.")
-    if taken := model.split_columns(rows)[1]:
-        covariates = as_floats(rows.iloc[:, taken])
-        if np.isnan(covariates).all():
+    recent = slice(max(sequences.n_steps - max(model.chain.lookback, 1), 0), None)
+    past = sequences.frame(recent).set_axis(sequences.index[recent])
+    rows, covariates = _coming_rows(past, steps, future), None
+    if model.chain.columns is not None:
+        if future is None:
+            raise ValueError("This forecast needs the coming covariates: pass future= to forecast.")
+        both = Sequences(pd.concat([past, rows]))
+        covariates = model.read(both).covariates[slice(len(past) - 1, both.n_steps)]
+        if np.isnan(covariates[1:]).all():
             raise ValueError("This forecast needs the coming covariates: pass future= to forecast.")
 
-    shares = engine.last_filtered(*model.inputs(model.read(sequences), ended=False)[:3])
-    moves = model.chain.trellis(covariates, np.array((0, steps)))[1]
-    ahead = allocate((steps, len(shares)))
-    for step in range(steps):
-        matrix = moves.values[step : step + 1][0] if moves.varying else moves.values
-        shares = ahead[step] = shares @ matrix
-    labelled = isinstance(X, pd.Series | pd.DataFrame)
-    return Forecast(model, model.chain.collapse(ahead), rows, estimator.states_, labelled)
+    inputs = model.inputs(model.read(sequences), ended=False)
+    coming = Batch(None, covariates, np.array((0, steps + 1)))
+    moves = trellis.of_chain(model.chain, coming, predicting=True)[1]
+    now = engine.last_filtered(*inputs[:3])
+    ahead = engine.predicted(now, moves, np.broadcast_to(0.0, (steps + 1, len(now))))[1:]
+    return Forecast(
+        model, inputs.collapse(ahead), rows, estimator.states_, sequences.are_labelled()
+    )

@@ -1,39 +1,26 @@
 """Pseudo-residuals: how surprising each value was, one step ahead."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import ndtri
 
 from hmmkit import engine
 from hmmkit.analysis.forecast import blends
-from hmmkit.data.sequences import Sequences
+from hmmkit.data.sequences import Data, Shaped
 from hmmkit.data.tables import as_floats
-from hmmkit.engine.arrays import Floats
-from hmmkit.fitted import Fitted
+
+if TYPE_CHECKING:
+    from hmmkit.estimators.base import ModelEstimator
 
 
-def _predicted_states(estimator: Fitted, sequences: Sequences) -> Floats:
-    """Give each state's probability given the observations before each step."""
-    model = estimator._model
-    inputs = model.inputs(model.read(sequences), ended=False)
-    before = np.roll(engine.filtered(*inputs, n_jobs=estimator.n_jobs), 1, axis=0)
-    moves, offsets = inputs.transitions, inputs.offsets
-    if moves.varying:
-        shares = np.einsum("ti,tij->tj", before, moves.values[0 : len(before)])
-    else:
-        shares = before @ moves.values
-    filled = np.diff(offsets) > 0
-    starts = np.broadcast_to(inputs.startprob, (len(filled), moves.n_states))
-    shares[offsets[:-1][filled]] = starts[filled]
-    return model.chain.collapse(shares)
-
-
-def residuals(estimator: Fitted, X: Any, rng: np.random.Generator) -> Any:
+def residuals(estimator: "ModelEstimator", X: Data, rng: np.random.Generator) -> Shaped:
     """Give the normal quantile of each value's rank in its one-step forecast."""
-    sequences = estimator._read(X)
-    rows = sequences.frame()
-    found = blends(estimator._model, rows, _predicted_states(estimator, sequences))
+    sequences, model = estimator._read(X), estimator._model
+    rows, inputs = sequences.frame(), model.inputs(model.read(sequences), ended=False)
+    found = blends(
+        model, rows, inputs.collapse(engine.predicted(*inputs[:4], n_jobs=estimator.n_jobs))
+    )
     scores = np.empty((len(rows), len(found)))
     for j, (label, blend) in enumerate(found.items()):
         if blend.symbolic:

@@ -1,17 +1,23 @@
 """Filtering observations as they arrive."""
 
 from collections.abc import Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hmmkit import engine
-from hmmkit.data.sequences import Sequences, as_array
+from hmmkit.data.batch import Batch
+from hmmkit.data.sequences import Data, Sequences, as_array
+from hmmkit.data.tables import Table
 from hmmkit.engine.arrays import Floats, log
-from hmmkit.fitted import Fitted
-from hmmkit.model import Model
-from hmmkit.saved import Saved
+from hmmkit.engine.transitions import prepare
+from hmmkit.model.model import Model
+from hmmkit.persistence.format import Saved
+
+if TYPE_CHECKING:
+    from hmmkit.estimators.base import ModelEstimator
 
 _ONE_STEP = np.array((0, 1))
 
@@ -28,34 +34,47 @@ class Stream(Saved):
         Of the observations so far.
     """
 
-    def __init__(self, estimator: Fitted, lag: int) -> None:
+    def __init__(self, estimator: "ModelEstimator", lag: int) -> None:
         model = estimator._model.copy()
         self.n_steps, self.log_likelihood, self.lag = 0, 0.0, lag
-        self._chain, self._emission = model.chain, model.emission
-        self._names = vars(estimator).get("feature_names_in_")
-        self._n_features = vars(estimator).get("n_features_in_")
-        self._filtered: Floats = np.empty(0)  # Logarithms, in which no state underflows.
-        self._recent: list[tuple[Floats, Floats, Floats | None]] = []
-        self._prepare()
+        self.chain_, self.emission_ = model.chain, model.emission
+        self.feature_names_in_ = vars(estimator).get("feature_names_in_")
+        self.n_features_in_ = vars(estimator).get("n_features_in_")
+        # For each of the latest steps: the logarithms of the filter, in which no state underflows;
+        # the log-likelihoods; and the chain's row.
+        self.recent_: list[tuple[Floats, Floats, Floats | None]] = []
+        self.earlier_rows_: list[Table] = []  # As many as the model looks back.
 
-    def _prepare(self) -> None:
-        constant = self._chain.covariate_columns() is None
-        self._trellis = self._chain.trellis(None, _ONE_STEP) if constant else None
+    @cached_property
+    def _model(self) -> Model:
+        return Model(self.chain_, self.emission_)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        del state["attributes"]["_trellis"]
-        return state
+    @cached_property
+    def _lookback(self) -> int:
+        return max(self.chain_.lookback, self.emission_.lookback)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._prepare()
+    @cached_property
+    def _constant(self) -> tuple[Floats, engine.Transitions] | None:
+        return self._trellis(None) if self.chain_.columns is None else None
 
-    def _table(self, observation: Any) -> Any:
+    def _trellis(self, covariates: Floats | None) -> tuple[Floats, engine.Transitions]:
+        offsets = _ONE_STEP if covariates is None else np.array((0, len(covariates)))
+        start, moves = self._model.trellis(Batch(None, covariates, offsets))
+        return start, prepare(moves)
+
+    def _table(self, observation: Data) -> Table:
         """Make a table of one row."""
-        names, n = self._names, self._n_features
+        names, n, label = self.feature_names_in_, self.n_features_in_, None
         if isinstance(observation, pd.DataFrame):
             observation = observation.squeeze(axis=0)
+        if isinstance(observation, pd.Series):
+            label = [observation.name]
+        if isinstance(observation, dict | pd.Series):
+            names = (
+                list(observation.keys())
+                if names is None and self.chain_.columns is not None
+                else names
+            )
         if isinstance(observation, dict | pd.Series) and names is not None:
             if absent := [name for name in names if name not in observation]:
                 raise ValueError(f"The observation lacks the columns {absent}.")
@@ -66,21 +85,17 @@ class Stream(Saved):
             isinstance(observation, tuple) and n not in (None, 1)
         ):
             row = as_array(list(observation))[None]
-        elif isinstance(observation, float | int) or observation is None:
-            row = (
-                np.full((1, n), None)
-                if observation is None and n and n > 1
-                else np.array([observation])
-            )
+        elif observation is None:
+            row = np.full((1, n or 1), None)
         else:
             row = as_array([observation])
         if n is not None and row.size != n and not isinstance(observation, Mapping):
             raise ValueError(f"The observation has {row.size} features, but the model has {n}.")
-        if names is not None and (self._emission.reads_names or self._trellis is None):
-            return pd.DataFrame(row.reshape(1, -1), columns=names).infer_objects()
+        if self._constant is None or (names is not None and self.emission_.reads_names):
+            return pd.DataFrame(row.reshape(1, -1), label, names).infer_objects()
         return row
 
-    def update(self, observation: Any) -> Floats:
+    def update(self, observation: Data) -> Floats:
         """Take in the next observation. One that is refused leaves the stream as it was.
 
         Parameters
@@ -93,26 +108,41 @@ class Stream(Saved):
         ndarray of shape (n_states,)
             Each state's probability given the observations so far, as ``filter`` gives it.
         """
-        chain, table = self._chain, self._table(observation)
-        if self._trellis is None:
-            batch = Model(chain, self._emission).read(Sequences(table))
-            rows, covariates = batch.rows(), batch.covariates[0:1]
-            start, moves = chain.trellis(covariates, _ONE_STEP)
+        plain = (
+            type(observation) is float
+            and self.n_features_in_ in (None, 1)
+            and not self.emission_.reads_names
+        )
+        table, model = (
+            np.array(observation, ndmin=2) if plain else self._table(observation),
+            self._model,
+        )
+        if self._lookback or self._constant is None:
+            tables = [*self.earlier_rows_, table]
+            joined = (
+                pd.concat(tables)
+                if isinstance(table, pd.DataFrame)
+                else np.vstack([t.reshape(1, -1) for t in tables])
+            )
+            batch, last = model.read(Sequences(joined)), slice(len(tables) - 1, len(tables))
+            rows = batch.observations[last]
+            covariates = None if batch.covariates is None else batch.covariates[last]
         else:
-            rows, covariates, (start, moves) = self._emission.encode(table), None, self._trellis
-        scores = self._emission.log_likelihood(rows)[0]
-        if chain.labels_ is not None:
-            scores = scores.take(chain.labels_)
-        joint = (moves.advance(self._filtered) if self.n_steps else log(start).ravel()) + scores
+            rows, covariates = self.emission_.encode(table), None
+        start, moves = self._constant or self._trellis(covariates)
+        scores = model.expanded(self.emission_.log_likelihood(rows))[0]
+        before = self.recent_[-1][0] if self.n_steps else None
+        joint = (log(start).ravel() if before is None else moves.advance(before)) + scores
         evidence = float(np.logaddexp.reduce(joint))
         if not evidence > -np.inf:
             raise engine.ImpossibleSequenceError(0, self.n_steps)
-        self._filtered = joint - evidence
         self.n_steps += 1
         self.log_likelihood += evidence
-        self._recent.append((self._filtered, scores, covariates))
-        del self._recent[: -1 - self.lag]
-        return chain.collapse(np.exp(self._filtered))
+        self.recent_.append((filtered := joint - evidence, scores, covariates))
+        del self.recent_[: -1 - self.lag]
+        if self._lookback:
+            self.earlier_rows_ = [*self.earlier_rows_, table][-self._lookback :]
+        return model.collapse(np.exp(filtered))
 
     def smoothed(self) -> Floats:
         """Give the state probabilities of the latest steps, given all the observations so far.
@@ -122,10 +152,9 @@ class Stream(Saved):
         ndarray of shape (min(lag + 1, n_steps), n_states)
             Oldest first, so that the first row is the fixed-lag estimate.
         """
-        if not self._recent:
-            return np.empty((0, len(self._chain.startprob_)))
-        filtered, scores, covariates = zip(*self._recent, strict=True)
+        if not self.recent_:
+            return np.empty((0, self._model.n_states))
+        filtered, scores, covariates = zip(*self.recent_, strict=True)
+        moves = (self._constant or self._trellis(np.vstack(covariates)))[1]
         loglik = np.array([filtered[0], *scores[1:]])
-        offsets = np.array((0, len(loglik)))
-        moves = (self._trellis or self._chain.trellis(np.vstack(covariates), offsets))[1]
-        return self._chain.collapse(engine.posteriors(np.ones(moves.n_states), moves, loglik))
+        return self._model.collapse(engine.posteriors(np.ones(moves.n_states), moves, loglik))

@@ -1,19 +1,27 @@
 """A fitted model in tables."""
 
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import ndtri
 
-from hmmkit.analysis.uncertainty import standard_errors
-from hmmkit.component import Component
+from hmmkit.data.batch import INDEX
+from hmmkit.data.sequences import Data
 from hmmkit.engine.arrays import Floats
-from hmmkit.fitted import Fitted
+from hmmkit.learning import steps
+from hmmkit.model.component import Component, Slot
+from hmmkit.model.constraints import axis_names
+from hmmkit.model.model import Model
+from hmmkit.model.parameter import STATE, STATE_OR_START
 
-_Z95 = 1.959964
+if TYPE_CHECKING:
+    from hmmkit.analysis.uncertainty import Uncertainty
+    from hmmkit.estimators.base import ModelEstimator
 
 
 @dataclass(repr=False)
@@ -23,12 +31,12 @@ class Summary:
     Attributes
     ----------
     states : DataFrame
-        For each state, its ``start`` probability, its long-run ``share`` of the time and the mean
-        ``duration`` of a stay.
+        For each state, its ``start`` probability, its ``share`` of the time and the mean
+        ``duration`` of a stay: in the long run, or with covariates in the data.
     parameters : DataFrame
         A row for each value, indexed by ``parameter``, ``state`` and ``of``: the column, symbol or
         next state that it belongs to. ``std_error``, ``lower`` and ``upper`` come on request, and
-        are NaN for a value that is fixed or on the edge of its range.
+        are NaN for a value that is fixed, on the edge of its range or not determined by the data.
     figures : dict
         With data: ``log_likelihood``, ``n_parameters``, ``aic`` and ``bic``.
     """
@@ -44,56 +52,80 @@ class Summary:
         return "\n\n".join([*parts, figures]).rstrip()
 
 
-def _table(
-    component: Component, states: list[Any], columns: pd.Index, errors: dict[str, Floats] | None
-) -> pd.DataFrame:
-    rows, values, spreads = [], [], []
-    for name, axes in component._axes(states, columns).items():
-        array = component.parameters()[name]
-        if name == "startprob":
-            continue
-        if sparse.issparse(array):
-            entries = sparse.coo_array(array)
-            cells: Any = [(states[i], states[j]) for i, j in zip(*entries.coords, strict=True)]
-            flat = entries.data
-        else:
-            cells, flat = product(*axes), array[tuple(slice(len(axis)) for axis in axes)].ravel()
-        by_state = isinstance(axes[0], list)
+def listed_slots(model: Model) -> dict[str, Slot]:
+    """Give the parameters in the order of a summary: the emission's, and then the chain's."""
+    slots = {name: slot for name, slot in model.slots().items() if name != "startprob"}
+    return dict(sorted(slots.items(), key=lambda item: item[1].owner is model.chain))
+
+
+def listed_values(model: Model) -> Floats:
+    """Give the values of a summary's rows."""
+    arrays = (slot.values for slot in listed_slots(model).values())
+    return np.concatenate(
+        [np.empty(0), *(a.data if sparse.issparse(a) else a.ravel() for a in arrays)]
+    )
+
+
+def _columns_by_part(part: Component, columns: pd.Index) -> Iterator[tuple[int, pd.Index]]:
+    yield id(part), columns
+    for prefix, child in part.children().items():
+        yield from _columns_by_part(child, part.columns_of(prefix, columns))
+
+
+def parameter_index(model: Model, states: list[Hashable], columns: pd.Index) -> pd.MultiIndex:
+    """Name a summary's rows."""
+    own, taken = model.split_columns(pd.DataFrame(columns=columns)) if len(columns) else ([], [])
+    read = dict(_columns_by_part(model.emission, columns[own]))
+    read[id(model.chain)] = pd.Index(["index" if at == INDEX else columns[at] for at in taken])
+    rows = []
+    for name, slot in listed_slots(model).items():
+        axes, labels = slot.parameter.axes, slot.owner.axis_labels(read[id(slot.owner)])
+        names = (
+            states if slot.fanout == 1 else [f"{s}/{i}" for s in states for i in range(slot.fanout)]
+        )
+        entries = [
+            axis_names(*axis, names, labels) for axis in zip(axes, slot.values.shape, strict=True)
+        ]
+        cells = product(*entries)
+        if sparse.issparse(slot.values):
+            cells = (
+                (states[i], states[j])
+                for i, j in zip(*sparse.coo_array(slot.values).coords, strict=True)
+            )  # type: ignore[assignment]
         for cell in cells:
-            state, *rest = cell if by_state else ("all", *cell)
+            state, *rest = cell if axes[:1] in ((STATE,), (STATE_OR_START,)) else ("all", *cell)
             rows.append((name, state, ", ".join(map(str, rest))))
-        values += flat.tolist()
-        spreads += np.resize((errors or {}).get(name, np.nan), len(flat)).tolist()
-    index = pd.MultiIndex.from_tuples(rows, names=["parameter", "state", "of"])
-    table = pd.DataFrame({"value": values, "std_error": spreads}, index)
-    if errors is None:
-        return table[["value"]]
-    reach = _Z95 * table["std_error"]
-    return table.assign(lower=table["value"] - reach, upper=table["value"] + reach)
+    return pd.MultiIndex.from_tuples(rows, names=["parameter", "state", "of"])
 
 
-def summarise(estimator: Fitted, X: Any, figures: dict[str, float], with_errors: bool) -> Summary:
+def _with_errors(table: pd.DataFrame, model: Model, errors: Floats) -> pd.DataFrame:
+    ends, begin = [np.empty((2, 0))], 0
+    for slot in listed_slots(model).values():
+        values = np.asarray(slot.values.data if sparse.issparse(slot.values) else slot.values)
+        reach = ndtri(0.975) * errors[begin : (begin := begin + values.size)].reshape(values.shape)
+        with np.errstate(all="ignore"):
+            ends.append(np.reshape(slot.parameter.range.interval(values, reach), (2, -1)))
+    lower, upper = np.hstack(ends)
+    return table.assign(std_error=errors, lower=lower, upper=upper)
+
+
+def summarise(
+    estimator: "ModelEstimator",
+    X: Data,
+    figures: dict[str, float],
+    uncertainty: "Uncertainty | None",
+) -> Summary:
     """Describe a fitted estimator."""
-    model, names = estimator._model, estimator.states_.tolist()
-    if X is None and with_errors:
-        raise ValueError("Standard errors need the data: pass the X of the fit.")
-    known = vars(estimator)
+    model, names, known = estimator._model.copy(), estimator.states_.tolist(), vars(estimator)
     columns = pd.Index(known.get("feature_names_in_", range(known.get("n_features_in_", 0))))
-    errors = None
+    chain = model.chain
     if X is not None:
         sequences = estimator._read(X)
         columns = sequences.frame(slice(0, 1)).columns
-        if with_errors:
-            errors = standard_errors(
-                model, model.read(sequences).keep(), known.get("start") == "estimated"
-            )
-
-    with np.errstate(divide="ignore"):
-        durations = 1 / (1 - estimator.transmat_.diagonal())
-    shares = {"start": estimator.startprob_, "share": estimator.stationary_, "duration": durations}
-    own, taken = model.split_columns(pd.DataFrame(columns=columns)) if len(columns) else ([], [])
-    tables = [
-        _table(model.emission, names, columns[own], errors),
-        _table(model.chain, names, columns[taken], errors),
-    ]
-    return Summary(pd.DataFrame(shares, pd.Index(names, name="state")), pd.concat(tables), figures)
+        if chain.columns is not None:
+            chain.note_flows(steps.expect(model, model.read(sequences))["chain"]["moves"])
+    shares = {"start": chain.startprob_, "share": chain.shares(), "duration": chain.stays()}
+    table = pd.DataFrame({"value": listed_values(model)}, parameter_index(model, names, columns))
+    if uncertainty is not None:
+        table = _with_errors(table, model, uncertainty.standard_errors())
+    return Summary(pd.DataFrame(shares, pd.Index(names, name="state")), table, figures)

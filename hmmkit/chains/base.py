@@ -1,73 +1,209 @@
-"""The protocol that every chain follows, and the start probabilities that they share."""
+"""The protocol that every chain follows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
 
-from hmmkit.checks import check_probabilities
-from hmmkit.component import TINY, Axes, Component, Statistics
-from hmmkit.engine import Transitions, stationary
-from hmmkit.engine.arrays import Array, Floats, Ints, in_rows
-from hmmkit.engine.reductions import total
+from hmmkit.chains import scoring
+from hmmkit.data.tables import ColumnChoice, Table, positions
+from hmmkit.engine import stationary
+from hmmkit.engine.arrays import Floats, Ints, Mask, dense
+from hmmkit.model import given
+from hmmkit.model.component import TINY, Component, Extras, Statistics, slots
+from hmmkit.model.coordinates import count_free
+from hmmkit.model.parameter import Parameter
+
+if TYPE_CHECKING:
+    from hmmkit.chains.markov import Markov
+
+STARTPROB = Parameter("startprob", ("state",), "simplex")
 
 
 class Chain(Component, ABC):
     """The way in which states follow one another.
 
-    A chain with more memory than one step gives the engine states of its own, each of which stands
-    for one of the model's. A fit searches with the chain from `simplified`, and ends with this.
+    A plugin declares what it `learns`, and defines `initialize` and `transitions`. It is then
+    fitted numerically, unless it also defines `update`. The start probabilities are seen to.
+
+    Attributes
+    ----------
+    columns : name, position or list of those, or None
+        The columns of `X` that drive the transitions. Row `t` drives the move into step `t`.
+    keep_columns : bool
+        Whether the emission sees those columns too. It always sees the ones that it names.
+    base : Markov or None
+        Constraints and priors for the plain chain from which a fit starts.
+    startprob_ : ndarray of shape (n_states,)
+    labels_ : ndarray of shape (n_engine_states,), or None
+        A chain with a longer memory gives the engine more states. This has the model's state for
+        each, and a path of the model's states must be exactly one path of the engine's.
     """
 
+    learns: tuple[Parameter, ...] = ()
+    keeps: Extras = {}
+    columns: ColumnChoice = None
+    keep_columns = False
+    base: "Markov | None" = None
     startprob_: Floats
-    transmat_: Any
-    # The model's state for each of the engine's, or None if they are the same.
     labels_: Ints | None = None
     # Which states may come first and last, or None for all.
-    first_: Array | None = None
-    last_: Array | None = None
-    # Whether the start probabilities are tied to the transitions.
+    first_: Mask | None = None
+    last_: Mask | None = None
+    # Whether the start probabilities are the stationary ones.
     tied_ = False
+    # The expected number of each move in the fit, if the transitions vary.
+    flows_: Floats | None = None
 
     @abstractmethod
-    def simplified(self) -> "Chain":
-        """Give an unfitted plain Markov chain with the same constraints."""
+    def initialize(self, transmat: Floats, X: Floats | None) -> None:
+        """Set starting parameters that behave much like a plain chain.
+
+        Parameters
+        ----------
+        transmat : ndarray of shape (n_states, n_states)
+            Zero for the moves that `base` forbids.
+        X : ndarray of shape (n_rows, n_columns), or None
+            A sample of `columns`, if there are any and the chain is not built from given values.
+        """
 
     @abstractmethod
-    def initialize(self, plain: "Chain", covariates: Floats | None) -> None:
-        """Set starting parameters from a fitted plain chain and a sample of the covariates."""
+    def transitions(self, X: Floats | None) -> Floats:
+        """Give the probabilities of the moves between the engine's states.
 
-    @abstractmethod
-    def trellis(self, covariates: Any, offsets: Ints) -> tuple[Floats, Transitions]:
-        """Give the engine's start probabilities and transitions."""
+        Returns
+        -------
+        ndarray or sparse array of shape (n_states, n_states)
+            With `columns`, an array of shape (n_rows, n_states, n_states): one for each row of `X`.
+        """
 
-    @abstractmethod
     def update(self, stats: Statistics) -> None:
-        """Set the parameters from the expected counts ``first`` and ``moves``, and `statistics`."""
+        """Set the parameters: the M-step.
 
-    @abstractmethod
-    def n_parameters(self) -> int:
-        """Count the free parameters."""
+        `stats` has the expected number of ``"moves"`` between the engine's states, of sequences
+        that have each state ``"first"``, and with `columns` the added-up `statistics`.
+        """
+        scoring.update(self, stats)
 
-    def covariate_columns(self) -> Any:
-        """Name the columns of `X` that drive the transitions, and that the emission leaves out."""
-        return None
+    def statistics(self, X: Floats, moves: Floats) -> Statistics:
+        """Summarise rows of `columns`, and the expected `moves` (n_rows, n_states, n_states)."""
+        return scoring.move_statistics(self, X, moves)
 
-    def statistics(
-        self, covariates: Floats, posteriors: Floats, moves: Floats, starts: Ints
-    ) -> Statistics:
-        """Summarise a block of steps, for a chain that has covariates."""
-        return {}
+    def start_statistics(self, X: Floats, first: Floats) -> Statistics:
+        """Summarise first rows and their posteriors, to be added to `statistics`."""
+        return scoring.start_statistics(self, X, first)
 
-    def expand(self, path: Ints, offsets: Ints) -> Ints:
-        """Give the engine's path for a path of the model's states."""
-        return path
+    def solves_constraints(self) -> bool:
+        """Tell whether `update` is exact with fixed or shared values, or a stationary start."""
+        return not (self.tied_ or self.ties_ or self.held_.keys() - {STARTPROB.name})
 
-    def states(self, path: Ints) -> Ints:
-        """Turn a path of the engine's states into the model's."""
-        return path if self.labels_ is None else self.labels_.take(path)
+    def maximize(self, stats: Statistics) -> None:
+        """Take the M-step that the constraints call for, and that of the start."""
+        if not self.start_varies():
+            first = self.collapse(stats["first"]) + (
+                TINY if self.first_ is None else TINY * self.first_
+            )
+            self.startprob_ = first / sum(first.tolist())
+        if self.columns is not None:
+            self.note_flows(stats["moves"])
+        self.update(stats) if self.solves_constraints() else scoring.update(self, stats)
+        if self.held_:
+            self.restore_held()
+        self.refresh()
+
+    def note_flows(self, moves: Floats) -> None:
+        """Keep the expected moves in some data, by which `shares` and `stays` then go."""
+        self.flows_ = self.collapse(self.collapse(moves).T).T
+
+    def expected_gradient(self, X: Floats | None, moves: Floats) -> dict[str, Floats]:
+        """Differentiate the moves' expected log-likelihood by the unconstrained numbers."""
+        return scoring.move_gradient(self, X, moves)
+
+    def start_varies(self) -> bool:
+        """Tell whether the first state's probabilities follow from what the chain `learns`."""
+        return self.tied_
+
+    def entries(self) -> slice:
+        """Give the engine's states in which a sequence begins, one for each of the model's."""
+        return slice(len(self.startprob_))
+
+    def start(self, X: Floats | None) -> Floats:
+        """Give the probabilities of the engine's first state; if they vary, for each of `X`."""
+        if self.tied_ and X is not None:
+            return stationary(self.transitions(X))
+        if self.labels_ is None:
+            return self.startprob_
+        start = np.zeros(len(self.labels_))
+        start[self.entries()] = self.startprob_
+        return start
+
+    def weights(self, X: Floats | None) -> Floats:
+        """Give the moves' factors in the likelihood, where those are not their probabilities."""
+        return self.transitions(X)
+
+    def expand(self, path: Ints, offsets: Ints) -> Ints | None:
+        """Give the engine's path for one of the model's, so that labels are counted; or None."""
+        return path if self.labels_ is None else None
+
+    def positions(self, table: Table) -> list[int]:
+        """Find `columns` in the user's table."""
+        return [] if self.columns is None else positions(table, self.columns)
+
+    def search_chain(self, plain: "Markov") -> "Markov":
+        """Give the chain on which to search for starts, from `base` once that is set up."""
+        return plain
+
+    def refined(self, plain: "Markov", X: Floats | None) -> "Chain":
+        """Give a copy that starts from a plain chain, or from its own starting values."""
+        chain = self.twin()
+        chain.startprob_, chain.tied_ = plain.startprob_.copy(), plain.tied_
+        chain.first_, chain.last_ = plain.first_, plain.last_
+        chain.initialize(dense(plain.transmat_).copy(), X)
+        given.adopt(chain, given.starting_values(chain))
+        chain.refresh()
+        return chain
+
+    def declared(self) -> tuple[Parameter, ...]:
+        """Give the start probabilities and `learns`."""
+        return STARTPROB, *self.learns
+
+    def implied(self) -> dict[str, Mask]:
+        """Mark the start probabilities if they are not learned by themselves."""
+        return {STARTPROB.name: np.full(len(self.startprob_), self.start_varies())}
+
+    def refresh(self) -> None:
+        """Keep a stationary start so."""
+        if self.tied_:
+            self.startprob_ = stationary(self.transmat_)
+
+    @property
+    def transmat_(self) -> Floats:
+        """The probability of each move between the model's states; an average if they vary."""
+        flows = self.flows_
+        if self.columns is None:
+            flows = self.transitions(None)
+            if self.labels_ is None:
+                return flows
+            flows = sparse.csr_array(flows) * stationary(flows, self.start(None))[:, None]
+            flows = self.collapse(self.collapse(flows).T).T
+        elif flows is None:  # Any start serves until the first pass.
+            flows = np.ones((len(self.startprob_),) * 2)
+        flows = flows + 1e-300 * np.eye(len(flows))
+        return np.asarray(flows / flows.sum(axis=1, keepdims=True))
+
+    def shares(self) -> Floats:
+        """Give each state's share of the time: in the long run, or in the data if it varies."""
+        if self.flows_ is None or not self.flows_.any():
+            return stationary(self.transmat_, self.startprob_)
+        return np.asarray(self.flows_.sum(axis=0) / self.flows_.sum())
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def stays(self) -> Floats:
+        """Give the mean length of a stay in each state."""
+        moves = self.transmat_ if self.flows_ is None else self.flows_
+        return np.asarray(1 / (1 - moves.diagonal() / moves.sum(axis=1)))
 
     def collapse(self, shares: Floats) -> Floats:
         """Add up the last axis from the engine's states to the model's."""
@@ -75,47 +211,38 @@ class Chain(Component, ABC):
             return shares
         return shares @ np.eye(len(self.startprob_))[self.labels_]
 
-    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
-        """Label every axis by the states; one more entry stands for the beginning."""
-        names = [*states, "(start)"]
-        return {name: [names[:n] for n in a.shape] for name, a in self.parameters().items()}
+    def n_parameters(self) -> int:
+        """Count the free parameters."""
+        return sum(map(count_free, slots(self).values()))
 
-    def assign(self, name: str, values: Any) -> None:
-        """Replace the probabilities ``startprob`` or ``transmat``, after checking them."""
-        shape = getattr(self, name + "_").shape
-        if np.shape(values) != shape:
-            raise ValueError(f"{name} must have the shape {shape}, not {np.shape(values)}.")
-        setattr(self, name + "_", check_probabilities(name, values, len(shape)))
-        if self.tied_:
-            self.startprob_ = stationary(self.transmat_)
-
-    def _update_start(self, first: Floats) -> None:
-        counts = first + (TINY if self.first_ is None else TINY * self.first_)
-        self.startprob_ = counts / total(in_rows(counts))
-
-    def _free_starts(self) -> int:
-        if self.tied_ or self._held_share("startprob"):
-            return 0
-        return (len(self.startprob_) if self.first_ is None else int(self.first_.sum())) - 1
+    def assign(self, name: str, values: ArrayLike) -> None:
+        """Replace a parameter, after checking the values."""
+        if name not in (parameter.name for parameter in self.declared()):
+            raise AttributeError(f"{type(self).__name__} derives {name}_ from its parameters.")
+        given.adopt(self, {name: values})
+        self.refresh()
 
     def widen_start(self, n_sequences: float, occupancy: Floats) -> None:
         """Add to the observed starts one sequence that begins at a random step of the data."""
-        shares = occupancy + TINY if self.first_ is None else (occupancy + TINY) * self.first_
-        self.startprob_ = (n_sequences * self.startprob_ + shares / total(shares)) / (
-            n_sequences + 1
-        )
-        self.restore_held()
+        if not self.start_varies():
+            shares = occupancy + TINY if self.first_ is None else (occupancy + TINY) * self.first_
+            self.startprob_ = (n_sequences * self.startprob_ + shares / shares.sum()) / (
+                n_sequences + 1
+            )
+            self.restore_held()
 
     def reorder(self, order: Ints) -> None:
         """Renumber the states, so that state ``order[i]`` becomes state `i`."""
-        self.startprob_ = self.startprob_[order]
+        super().reorder(order)
         self.first_, self.last_ = (m if m is None else m[order] for m in (self.first_, self.last_))
+        if self.flows_ is not None:
+            self.flows_ = self.flows_[np.ix_(order, order)]
 
 
 def start_pull(transmat: Floats, first: Floats) -> tuple[Floats, Floats]:
-    """Give the stationary distribution, and the slope of ``first @ log(it)`` along each row.
+    """Give the stationary distribution, and the gradient of ``first @ log(it)`` by the matrix.
 
-    The slope has a mean of zero under each row of `transmat`. Leading axes are batches.
+    The gradient has a mean of zero under each row of `transmat`. Leading axes are batches.
     """
     n = transmat.shape[-1]
     inverse = np.linalg.inv(np.eye(n) - transmat + 1)

@@ -1,165 +1,225 @@
 """A chain whose transitions depend on columns of the data."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from hmmkit.chains.base import Chain, start_pull
-from hmmkit.chains.expanded import Derived
+from hmmkit.chains.base import start_pull
+from hmmkit.chains.inputs import WithInputs
 from hmmkit.chains.markov import Markov
-from hmmkit.component import Axes, Statistics
-from hmmkit.data.tables import column_means
-from hmmkit.engine import Lazy, Transitions
-from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.checks import check_amount
+from hmmkit.data.tables import ColumnChoice
+from hmmkit.engine import stationary
+from hmmkit.engine.arrays import Floats, Ints, Mask
+from hmmkit.model.component import Statistics
+from hmmkit.model.coordinates import Coordinates
+from hmmkit.model.linear import softmax, softmax_derivatives
+from hmmkit.model.parameter import Parameter
 
-_RIDGE = 1e-6  # Keeps the logits finite when a covariate separates the moves perfectly.
-_LARGEST_STEP = 2.0
+_LOGITS = Parameter("logits", ("state", "state", "term"))
+_START_LOGITS = Parameter("start_logits", ("state", "term"))
+_LARGEST_STEP = 2.0  # In a standardised logit, beyond which a quadratic is a poor guide.
+_RAREST = 1e-4  # A start any lower would leave a move without the counts to recover.
+MOST_STATES = 200  # Each step has a matrix, and each state a curvature, of this size squared.
 
 
-class Covariates(Derived):
+class Covariates(WithInputs):
     """Each row of the transitions is a multinomial logistic function of some columns of `X`.
 
-    The covariates in row `t` drive the move into step `t`, and the emission does not see them. A
-    missing covariate takes its mean in the training data. With ``start="stationary"``, a sequence
-    starts in the stationary distribution of its first row's matrix.
+    The covariates in row `t` drive the move into step `t`. A missing one takes its mean in the
+    training data. With ``start="stationary"``, a sequence starts in the stationary distribution of
+    its first row's matrix.
 
     Parameters
     ----------
     columns : name, position or list of those
+        Strings and pandas categoricals get an indicator for each level but the first.
     base : Markov, optional
         Constraints, and priors for the plain chain from which the fit starts.
+    penalty : float, default=0
+        The precision of a normal prior on each level's effect and each standardised slope. Every
+        level then has an indicator, so a subject's is shrunk toward the average, and a new
+        subject gets the average.
+    drives_start : bool, default=False
+        Whether a sequence's first row gives the probabilities of its first state too.
+    keep_columns : bool, default=False
+        Whether the emission sees these columns too. It always sees the ones that it names.
+    logits_init, start_logits_init : array, optional
+        Starting values, shaped as the attributes.
 
     Attributes
     ----------
-    logits_ : ndarray of shape (n_states, n_states, 1 + n_covariates)
+    logits_ : ndarray of shape (n_states, n_states, 1 + n_inputs)
         The intercept and slopes of the log-odds of each move against staying, or against the first
         allowed move if staying is forbidden.
+    start_logits_ : ndarray of shape (n_states, 1 + n_inputs)
+        With `drives_start`, the same for each first state against the first that is allowed.
     transmat_ : ndarray of shape (n_states, n_states)
         The transitions at the covariates' means.
     """
 
-    _constant = ("_centre", "_scale", "_allowed", "_free")
+    keeps = {
+        **WithInputs.keeps,
+        "allowed_": ("state", "state"),
+        "free_": ("state", "state"),
+        "free_starts_": ("state",),
+    }
+    logits_: Floats
 
-    def __init__(self, columns: Any, base: Markov | None = None) -> None:
+    def __init__(
+        self,
+        columns: ColumnChoice,
+        base: Markov | None = None,
+        *,
+        penalty: float = 0.0,
+        drives_start: bool = False,
+        keep_columns: bool = False,
+        logits_init: ArrayLike | None = None,
+        start_logits_init: ArrayLike | None = None,
+    ) -> None:
         self.columns = columns
         self.base = base
+        self.penalty = penalty
+        self.drives_start = drives_start
+        self.keep_columns = keep_columns
+        self.logits_init = logits_init
+        self.start_logits_init = start_logits_init
 
-    def covariate_columns(self) -> Any:
-        """Name the columns that drive the transitions."""
-        return self.columns
+    @property
+    def learns(self) -> tuple[Parameter, ...]:  # type: ignore[override]
+        """The logits of the moves, and perhaps of the first state."""
+        return (_LOGITS, _START_LOGITS) if self.drives_start else (_LOGITS,)
 
     @property
     def transmat_(self) -> Floats:
         """The transitions at the covariates' means."""
-        return np.asarray(self.transmat_at(self._centre[None])[0])
+        return np.asarray(self.transitions(self.centre_[None])[0])
 
-    def transmat_at(self, covariates: Any) -> Floats:
-        """Give the transitions for `covariates` of shape (n_rows, n_covariates).
+    def transmat_at(
+        self, covariates: Mapping[Hashable, ArrayLike] | pd.DataFrame | ArrayLike
+    ) -> Floats:
+        """Give the transitions at some values of the covariates.
+
+        Parameters
+        ----------
+        covariates : DataFrame, dict, or array of shape (n_rows, n_columns)
+            In the user's units. A named column that is left out takes its mean.
 
         Returns
         -------
         ndarray of shape (n_rows, n_states, n_states)
         """
-        z = np.asarray(covariates, dtype=float).reshape(-1, len(self._centre))
-        z = np.where(np.isnan(z), self._centre, z).T
-        # Time runs along the last axis, where NumPy is quick.
-        scores = (
-            self.logits_[:, :, 1:] @ z
-            + np.where(self._allowed, self.logits_[:, :, 0], -np.inf)[:, :, None]
-        )
-        odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -200))
-        odds *= self._allowed[:, :, None]
-        return np.ascontiguousarray((odds / odds.sum(axis=1, keepdims=True)).transpose(2, 0, 1))
+        return self.transitions(self.inputs_at(covariates))
 
-    def initialize(self, plain: Chain, covariates: Floats | None) -> None:
+    def stationary_at(
+        self, covariates: Mapping[Hashable, ArrayLike] | pd.DataFrame | ArrayLike
+    ) -> Floats:
+        """Give the stationary distributions of `transmat_at`, of shape (n_rows, n_states)."""
+        return stationary(self.transmat_at(covariates))
+
+    def initialize(self, transmat: Floats, X: Floats | None) -> None:
         """Start as the plain chain, with no slopes."""
-        assert covariates is not None
-        transmat, self._centre = self._start_from(plain), column_means(covariates)
-        spread = np.sqrt(column_means((covariates - self._centre) ** 2))
-        self._scale = np.where(
-            spread > 1e-12 * np.abs(self._centre), spread, np.abs(self._centre) + 1
+        check_amount("penalty", self.penalty)
+        if (n := len(transmat)) > MOST_STATES:
+            raise ValueError(f"Covariates takes up to {MOST_STATES} states, not {n:,}.")
+        if self.drives_start and self.tied_:
+            raise ValueError('drives_start cannot be combined with start="stationary".')
+        self.measure(X, np.asarray(self.logits_init).shape[-1] - 1 if X is None else 0)
+        self.allowed_ = transmat > 0
+        self.logits_, self.free_ = self._plain_logits(transmat, self.allowed_ * (1 + np.eye(n)))
+        if self.drives_start:
+            can_start = np.ones(n) if self.first_ is None else self.first_
+            logits, free = self._plain_logits(
+                self.startprob_[None].clip(0.1 / n), can_start[None].astype(float)
+            )
+            self.start_logits_, self.free_starts_ = logits[0], free[0]
+
+    def _plain_logits(self, probs: Floats, preference: Floats) -> tuple[Floats, Mask]:
+        """Give logits against each row's preferred outcome, and mark the other allowed ones."""
+        reference = np.arange(probs.shape[1]) == preference.argmax(axis=1)[:, None]
+        free, logs = (preference > 0) & ~reference, np.log(np.maximum(probs, _RAREST))
+        logits = np.zeros((*probs.shape, 1 + len(self.centre_)))
+        logits[:, :, 0] = (logs - logs[reference][:, None]) * free
+        return logits, free
+
+    def _probabilities(self, logits: Floats, allowed: Mask, X: Floats) -> Floats:
+        """Apply logits, with the rows along the last axis, where NumPy is quick."""
+        inputs = np.where(np.isnan(X), self.centre_, X).T
+        scores = logits[..., 1:] @ inputs if len(inputs) > 1 else logits[..., 1:] * inputs
+        scores += np.where(allowed, logits[..., 0], -np.inf)[..., None]
+        return softmax(scores)
+
+    def transitions(self, X: Floats) -> Floats:  # type: ignore[override]
+        """Give a matrix for each row."""
+        probs = self._probabilities(self.logits_, self.allowed_, X)
+        return np.ascontiguousarray(probs.transpose(2, 0, 1))
+
+    def start_varies(self) -> bool:
+        """Tell whether the covariates drive the first state, in either way."""
+        return self.tied_ or self.drives_start
+
+    def start(self, X: Floats) -> Floats:  # type: ignore[override]
+        """Give the first state's probabilities."""
+        if not self.drives_start:
+            return super().start(X)
+        can_start = np.array(True) if self.first_ is None else self.first_
+        return self._probabilities(self.start_logits_, can_start, X).T
+
+    def refresh(self) -> None:
+        """Keep `startprob_` that of the covariates' means."""
+        if self.start_varies():
+            self.startprob_ = self.start(self.centre_[None])[0]
+
+    def implied(self) -> dict[str, Mask]:
+        """Mark the logits of the references and of what is forbidden."""
+        terms = np.ones(self.logits_.shape[2], bool)
+        found = super().implied() | {"logits": ~self.free_[:, :, None] & terms}
+        return found | (
+            {"start_logits": ~self.free_starts_[:, None] & terms} if self.drives_start else {}
         )
-        n, self._allowed = len(transmat), transmat > 0
-        reference = np.eye(n, dtype=bool)[(self._allowed * (1 + np.eye(n))).argmax(axis=1)]
-        self._free = self._allowed & ~reference
-        logs = np.log(np.maximum(transmat, 1e-4))
-        self.logits_ = np.zeros((n, n, 1 + len(self._centre)))
-        self.logits_[:, :, 0] = (logs - logs[reference][:, None]) * self._free
 
-    def trellis(self, covariates: Any, offsets: Ints) -> tuple[Floats, Transitions]:
-        """Give the engine's start probabilities, and a matrix for each step."""
-        n, n_steps, start = len(self.startprob_), int(offsets[-1]), self.startprob_
-        if self.tied_:
-            begins = offsets[:-1].clip(max=n_steps - 1).tolist()
-            first = self.transmat_at(np.vstack([covariates[t : t + 1] for t in begins]))
-            start = start_pull(first, np.zeros(n))[0]
-        return start, Transitions(Lazy((n_steps, n, n), lambda t: self.transmat_at(covariates[t])))
-
-    def _standard(self) -> Floats:
-        """Give the matrix that turns `logits_` into those of standardised covariates."""
-        matrix = np.diag(np.append(1, self._scale))
-        matrix[1:, 0] = self._centre
-        return matrix
-
-    def statistics(
-        self, covariates: Floats, posteriors: Floats, moves: Floats, starts: Ints
-    ) -> Statistics:
+    def statistics(self, X: Floats, moves: Floats) -> Statistics:
         """Give the quadratic that matches the expected log-likelihood at the present logits."""
-        n, transmats = len(self.startprob_), self.transmat_at(covariates)
-        z = np.c_[
-            np.ones(len(covariates)), np.nan_to_num((covariates - self._centre) / self._scale)
-        ]
-        into = slice(1, 1 + len(moves))
-        expected = transmats[into] * np.einsum("tij->ti", moves)[:, :, None]
-        slope = np.tensordot(moves - expected, z[into], (0, 0))
+        probs, inputs = self._probabilities(self.logits_, self.allowed_, X), self.scaling.inputs(X)
+        counts = np.ascontiguousarray(moves.transpose(1, 2, 0))
+        rows = [softmax_derivatives(*row, inputs) for row in zip(probs, counts, strict=True)]
+        return self.scaling.quadratic(self.logits_, *map(np.array, zip(*rows, strict=True)))
+
+    def start_statistics(self, X: Floats, first: Floats) -> Statistics:
+        """Give the same for the first states. A stationary start acts as signed counts of moves."""
         if self.tied_:
-            pull = start_pull(transmats[starts], posteriors[starts])[1]
-            slope += np.tensordot(transmats[starts] * pull, z[starts], (0, 0))
-        spread = expected[:, :, :, None] * (np.eye(n) - transmats[into, :, None, :])
-        products = z[into, :, None] * z[into, None, :]
-        curvature = np.tensordot(spread, products, (0, 0)).transpose(0, 1, 3, 2, 4)
-        now = self.logits_ @ self._standard()
-        return {"curvature": curvature, "pull": slope + np.einsum("ijakb,ikb->ija", curvature, now)}
+            transmats = self.transitions(X)
+            return self.statistics(X, transmats * start_pull(transmats, first)[1])
+        derivatives = softmax_derivatives(self.start(X).T, first.T, self.scaling.inputs(X))
+        return {"start": self.scaling.quadratic(self.start_logits_[None], *derivatives)}
+
+    def solves_constraints(self) -> bool:
+        """Tell that it does, by a Newton step in the free logits."""
+        return True
 
     def update(self, stats: Statistics) -> None:
         """Take a bounded Newton step in each row's logits."""
-        standard = self._standard()
-        logits = self.logits_ @ standard
-        for i, free in enumerate(self._free):
-            size = logits[i, free].size
-            curvature = stats["curvature"][i][free][:, :, free].reshape(size, size)
-            target = np.linalg.solve(
-                curvature + _RIDGE * np.eye(size), stats["pull"][i, free].ravel()
-            )
-            step = target.reshape(logits[i, free].shape) - logits[i, free]
-            logits[i, free] += step / max(1, np.abs(step).max(initial=0) / _LARGEST_STEP)
-        self.logits_ = logits @ np.linalg.inv(standard)
-        if self.tied_:
-            self.startprob_ = start_pull(self.transmat_, stats["first"])[0]
+        self.logits_ = self._stepped(_LOGITS, self.logits_, stats)
+        if self.drives_start:
+            self.start_logits_ = self._stepped(
+                _START_LOGITS, self.start_logits_[None], stats["start"]
+            )[0]
+
+    def _stepped(self, parameter: Parameter, logits: Floats, stats: Statistics) -> Floats:
+        constrained = parameter.name in self.held_ or parameter.name in self.ties_
+        if constrained:
+            index: Ints = Coordinates(self, [parameter]).index.reshape(logits.shape)
         else:
-            self._update_start(stats["first"])
+            free = ~self.implied()[parameter.name].reshape(logits.shape)
+            index = np.where(free, free.cumsum().reshape(free.shape) - 1, -1)
+        return self.scaling.step(logits, stats, index, not constrained, _LARGEST_STEP)
+
+    def expected_gradient(self, X: Floats, moves: Floats) -> dict[str, Floats]:  # type: ignore[override]
+        """Differentiate by the logits."""
+        return {"logits": self.scaling.gradient(self.logits_, self.statistics(X, moves))}
 
     def log_prior(self) -> float:
         """Give the log-density of the ridge."""
-        return -_RIDGE / 2 * float(np.square(self.logits_ @ self._standard()).sum())
-
-    def n_parameters(self) -> int:
-        """Count the free logits."""
-        free = self._free.sum() * self.logits_.shape[2] * (1 - self._held_share("logits"))
-        return int(round(free) + self._free_starts())
-
-    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
-        """Label the logits by the covariates' names."""
-        return {"startprob": [states], "logits": [states, states, ["intercept", *columns]]}
-
-    def reorder(self, order: Ints) -> None:
-        """Renumber the states."""
-        super().reorder(order)
-        both = np.ix_(order, order)
-        self.logits_, self._allowed, self._free = (
-            self.logits_[both],
-            self._allowed[both],
-            self._free[both],
-        )
+        return sum(self.scaling.log_prior(getattr(self, each.attribute)) for each in self.learns)

@@ -1,20 +1,24 @@
 """The plain chain, in which a state depends on the one before."""
 
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import clone
 
-from hmmkit.chains.base import Chain, start_pull
-from hmmkit.checks import check_probabilities, check_sums, state_mask
-from hmmkit.component import TINY, Statistics
-from hmmkit.engine import Transitions, stationary
-from hmmkit.engine.arrays import Array, Floats, Ints
-from hmmkit.engine.reductions import proportions, total, within
-from hmmkit.memo import derived
+from hmmkit.chains.base import STARTPROB, Chain, start_pull
+from hmmkit.checks import check_amount, state_mask
+from hmmkit.engine.arrays import Floats, Mask
+from hmmkit.model.component import TINY, Statistics, settings_of
+from hmmkit.model.domains import least_and_most, simplex_gradient
+from hmmkit.model.given import shaped
+from hmmkit.model.parameter import Parameter
+
+TRANSMAT = Parameter("transmat", ("state", "state"), "simplex")
+MOST_DENSE_STATES = 10_000  # Their matrix takes 800 MB, and a fit holds several.
+
+States = Hashable | Iterable[Hashable]
 
 
 class Markov(Chain):
@@ -40,14 +44,18 @@ class Markov(Chain):
     transmat_ : ndarray or sparse array of shape (n_states, n_states)
     """
 
-    _constant = ("_prior", "_moves", "allowed", "first_", "last_")
+    learns = (TRANSMAT,)
+    # The moves that can happen, or None for all; and what the prior adds to their counts.
+    keeps = {"allowed_": ("state", "state"), "prior_": ("state", "state")}
+    transmat_: Floats = None  # type: ignore[assignment]
+    allowed_: Mask | None
 
     def __init__(
         self,
-        allowed: Any = None,
+        allowed: str | Iterable[Sequence[Hashable]] | None = None,
         *,
-        first: Any = None,
-        last: Any = None,
+        first: States = None,
+        last: States = None,
         pseudocount: ArrayLike = 0.0,
         stickiness: float = 0.0,
     ) -> None:
@@ -57,37 +65,37 @@ class Markov(Chain):
         self.pseudocount = pseudocount
         self.stickiness = stickiness
 
+    @property
+    def base(self) -> Self:  # type: ignore[override]
+        """A plain chain is its own base."""
+        return self
+
     def setup(
-        self, states: Sequence[Any], tied: bool, startprob: Any = None, transmat: Any = None
-    ) -> None:
-        """Start from the given probabilities, whose zeros stay zero, or else from even ones."""
-        n = len(states)
-        pseudocount = np.asarray(self.pseudocount, dtype=float)
-        if not (within(pseudocount, 0, np.inf) and self.stickiness >= 0):
-            raise ValueError("pseudocount and stickiness cannot be negative.")
-        if pseudocount.shape not in ((), (n, n)):
-            raise ValueError(f"pseudocount must be a number or have the shape {(n, n)}.")
-        if transmat is not None and np.shape(transmat) != (n, n):
-            raise ValueError(f"transmat must have the shape {(n, n)}, not {np.shape(transmat)}.")
-        self.tied_, self._moves = tied, self._allowed_moves(states)
-        self._set_moves(transmat, n)
-
+        self,
+        states: Sequence[Hashable],
+        tied: bool = False,
+        startprob: ArrayLike | None = None,
+        transmat: ArrayLike | None = None,
+    ) -> Self:
+        """Give a copy with the given probabilities, whose zeros stay zero, and else even ones."""
+        chain, n = object.__new__(type(self)), len(states)
+        chain.__dict__.update((name, getattr(self, name)) for name in settings_of(type(self)))
+        chain.tied_ = tied
+        chain._set_moves(_starting_moves(transmat, n), self._allowed_moves(states))
         first = states[0] if self.first is None and isinstance(self.allowed, str) else self.first
-        can_start = state_mask(first, states, "first")
-        given = np.ones(n) if startprob is None else check_probabilities("startprob", startprob, 1)
-        if len(given) != n:
-            raise ValueError(f"startprob has {len(given)} entries, but there are {n} states.")
-        if not (mass := total(weights := given * can_start)):
+        weights = _starting(STARTPROB, startprob, (n,))
+        if first is not None:
+            weights = weights * state_mask(first, states, "first")
+        if not (mass := weights.sum()):
             raise ValueError("startprob gives no weight to any state that may come first.")
-        self.startprob_ = weights / mass
-        self.first_ = None if weights.all() else weights > 0
-        self.last_ = None if self.last is None else state_mask(self.last, states, "last")
-        if tied:
-            if self.first_ is not None:
-                raise ValueError('start="stationary" cannot be combined with given first states.')
-            self.startprob_ = stationary(self.transmat_)
+        chain.startprob_, chain.first_ = weights / mass, None if weights.all() else weights > 0
+        chain.last_ = None if self.last is None else state_mask(self.last, states, "last")
+        if tied and chain.first_ is not None:
+            raise ValueError('start="stationary" cannot be combined with given first states.')
+        chain.refresh()
+        return chain
 
-    def _allowed_moves(self, states: Sequence[Any]) -> Array | None:
+    def _allowed_moves(self, states: Sequence[Hashable]) -> Mask | None:
         n, allowed = len(states), self.allowed
         if allowed is None:
             return None
@@ -95,139 +103,124 @@ class Markov(Chain):
             if allowed != "left-to-right":
                 raise ValueError(f'The only name for allowed is "left-to-right", not {allowed!r}.')
             return np.eye(n, dtype=bool) | np.eye(n, k=1, dtype=bool)
-        if isinstance(allowed, set) or all(isinstance(move, tuple) for move in allowed):
+        rows = list(allowed)
+        if all(isinstance(move, tuple) for move in rows):
             moves = np.zeros((n, n), bool)
-            for source, target in allowed:
+            for source, target in rows:
                 moves |= np.outer(*(state_mask([s], states, "allowed") for s in (source, target)))
             return moves
-        if np.shape(allowed) != (n, n):
-            raise ValueError(f"allowed must have the shape {(n, n)}, not {np.shape(allowed)}.")
-        return np.array(allowed, dtype=bool)
+        if (moves := np.array(allowed, dtype=bool)).shape != (n, n):
+            raise ValueError(f"allowed must have the shape {(n, n)}, not {moves.shape}.")
+        return moves
 
-    def _set_moves(self, transmat: Any, n: int) -> None:
-        if sparse.issparse(transmat):
-            weights = sparse.csr_array(transmat, dtype=float, copy=True)
-            if weights.min() < 0:
-                raise ValueError("transmat cannot hold negative values.")
-            check_sums("transmat", weights.sum(axis=1))
-        else:
-            given = transmat is not None
-            weights = check_probabilities("transmat", transmat, 2) if given else np.ones((n, n))
-        if self._moves is not None:
-            weights = weights * self._moves
+    def _set_moves(self, weights: Floats, allowed: Mask | None) -> None:
+        n, pseudocount = weights.shape[0], np.asarray(self.pseudocount, dtype=float)
+        if not least_and_most(pseudocount)[0] >= 0:
+            raise ValueError("pseudocount cannot be negative.")
+        if pseudocount.shape not in ((), (n, n)):
+            raise ValueError(f"pseudocount must be a number or have the shape {(n, n)}.")
+        if allowed is not None:
+            weights = weights * allowed
             if not weights.sum(axis=1).all():
                 raise ValueError("Every state needs an allowed move, if only to itself.")
-        can_move = weights > 0
-        self._prior = can_move * (np.asarray(self.pseudocount) + TINY)
-        if self.stickiness:
+        self.transmat_, can_move = _normalise(weights), weights > 0
+        self.prior_ = can_move * (pseudocount + TINY)
+        if check_amount("stickiness", self.stickiness):
             identity = sparse.eye_array(n) if sparse.issparse(weights) else np.eye(n)
-            self._prior = self._prior + can_move * identity * self.stickiness
-        self._moves = None if isinstance(can_move, np.ndarray) and can_move.all() else can_move
-        self.transmat_ = _normalise(weights)
+            self.prior_ = self.prior_ + can_move * identity * self.stickiness
+        self.allowed_ = None if isinstance(can_move, np.ndarray) and can_move.all() else can_move
 
     def is_symmetric(self) -> bool:
         """Tell whether the constraints and priors treat all states alike."""
-        unconstrained = self._moves is None and self.first_ is None and self.last_ is None
+        unconstrained = self.allowed_ is None and self.first_ is None and self.last_ is None
         return unconstrained and not np.ndim(self.pseudocount)
 
-    def simplified(self) -> "Markov":
-        """Give an unfitted copy."""
-        return cast(Markov, clone(self))
-
-    def initialize(self, plain: Chain, covariates: Floats | None) -> None:
-        """Take over a fitted plain chain."""
-        self.__dict__.update(vars(plain))
-
-    def guess(self, weights: Floats) -> None:
-        """Set the transitions in proportion to positive `weights`, within the constraints."""
-        self.transmat_ = _normalise(weights if self._moves is None else self._moves * weights)
-        if self.tied_:
-            self.startprob_ = stationary(self.transmat_)
+    def initialize(self, transmat: Floats, X: None = None) -> None:  # type: ignore[override]
+        """Set the transitions in proportion to positive weights, within the constraints."""
+        weights = self.pooled("transmat", transmat)
+        self.transmat_ = _normalise(weights if self.allowed_ is None else self.allowed_ * weights)
         self.restore_held()
+        self.refresh()
 
-    @derived("transmat_")
-    def _transitions(self) -> Transitions:
-        return Transitions(self.transmat_)
+    def refined(self, plain: "Markov", X: Floats | None) -> "Markov":
+        """Give the plain chain itself."""
+        return plain
 
-    def trellis(self, covariates: Any, offsets: Ints) -> tuple[Floats, Transitions]:
-        """Give the engine's start probabilities and transitions."""
-        return self.startprob_, self._transitions()
+    def transitions(self, X: None) -> Floats:  # type: ignore[override]
+        """Give `transmat_`."""
+        return self.transmat_
+
+    def solves_constraints(self) -> bool:
+        """Tell that it does, by pooling counts and sharing out what the fixed entries leave."""
+        return True
 
     def update(self, stats: Statistics) -> None:
         """Set the probabilities in proportion to the expected counts."""
-        counts = self._prior + stats["moves"]
+        counts = self.prior_ + stats["moves"]
         if self.tied_:
             self._update_tied(counts, stats["first"])
         else:
-            self.transmat_ = _normalise(counts)
-            self._update_start(stats["first"])
+            self.transmat_ = _normalise(self.pooled("transmat", counts) if self.ties_ else counts)
 
     def _update_tied(self, counts: Floats, first: Floats) -> None:
-        """Climb the expected log-likelihood, which has no closed form with a tied start."""
+        """Climb the expected log-likelihood, which has no closed form with a stationary start."""
         if sparse.issparse(counts):
             raise ValueError('Fitting with start="stationary" needs a dense transmat_init.')
 
         def settle(transmat: Floats) -> tuple[float, Floats]:
             self.transmat_ = transmat
             self.restore_held()
-            self.startprob_, pull = start_pull(transmat, first)
-            logs = np.log(np.maximum(transmat, 1e-300))
+            self.startprob_, pull = start_pull(self.transmat_, first)
+            logs = np.log(np.maximum(self.transmat_, 1e-300))
             return float(np.vdot(counts, logs) + first @ np.log(self.startprob_)), pull
 
         before = _normalise(self.transmat_)
         height, pull = settle(before)
-        # The fixed points of this ratio are the points at which the slope is zero.
-        rises = counts + before * np.maximum(pull, 0)
-        target = _normalise(rises / (counts.sum(axis=1, keepdims=True) + np.maximum(-pull, 0)))
+        # The fixed points of this ratio are the points at which the gradient is zero.
+        rises = self.pooled("transmat", counts + before * np.maximum(pull, 0))
+        falls = self.pooled("transmat", counts.sum(axis=1, keepdims=True) + np.maximum(-pull, 0))
+        target = _normalise(rises / falls)
         for share in (1, 0.5, 0.1, 0):
             if settle(before + share * (target - before))[0] >= height:
                 break
 
+    def expected_gradient(self, X: None, moves: Floats) -> dict[str, Floats]:  # type: ignore[override]
+        """Differentiate by the probabilities, from the counts."""
+        return {"transmat": simplex_gradient(self.transmat_, moves, self.held_.get("transmat"))}
+
     def log_prior(self) -> float:
         """Give the log-density of the pseudo-counts' prior, up to a constant."""
-        if self._moves is None:
-            return float(np.vdot(self._prior, np.log(self.transmat_ + 1e-300)))
-        moves = self._transitions()
-        return float(self._prior[moves.arcs] @ np.maximum(moves.log_weights[0], -1e3))
-
-    def reorder(self, order: Ints) -> None:
-        """Renumber the states."""
-        super().reorder(order)
-        for name in ("transmat_", "_prior", "_moves"):
-            if (matrix := getattr(self, name)) is not None:
-                setattr(self, name, matrix[order][:, order])
-
-    def n_parameters(self) -> int:
-        """Count the free probabilities."""
-        free = np.asarray((self.transmat_ > 0).sum(axis=1)) - 1
-        if held := (self._held or {}).get("transmat_"):
-            free = free * ~held[0]
-        return int(free.sum()) + self._free_starts()
-
-    def _hold(self, name: str, states: Array) -> None:
-        """Keep the start probabilities, or some rows of the transitions, as they are."""
-        if name == "startprob" and (self.tied_ or not states.all()):
-            raise ValueError('startprob can be fixed only whole, and not with start="stationary".')
-        if name == "transmat" and sparse.issparse(self.transmat_):
-            self._held = (self._held or {}) | {"transmat_": (states, self.transmat_)}
-        else:
-            super()._hold(name, states)
-
-    def parameters(self) -> dict[str, Floats]:
-        """Give the learned arrays by name."""
-        return {"startprob": self.startprob_, "transmat": self.transmat_}
-
-    def restore_held(self) -> None:
-        """Put the fixed parameters back."""
-        for attribute, (states, values) in (self._held or {}).items():
-            if sparse.issparse(values):
-                rows = states[:, None]
-                self.transmat_ = sparse.csr_array(values * rows + self.transmat_ * ~rows)
-            else:
-                getattr(self, attribute)[states] = values
+        prior, transmat = self.prior_, self.transmat_
+        if type(transmat) is not np.ndarray:
+            cells = prior.nonzero()
+            prior, transmat = prior[cells], transmat[cells]
+        return float(prior.ravel().dot(np.log(transmat + 1e-300).ravel()))
 
 
-def _normalise(weights: Any) -> Any:
-    if isinstance(weights, np.ndarray):
-        return proportions(weights)
+def _starting(parameter: Parameter, given: ArrayLike | None, shape: tuple[int, ...]) -> Floats:
+    """Check given probabilities, and share evenly what they leave unknown."""
+    if given is None:
+        return np.full(shape, 1 / shape[-1])
+    values = shaped(parameter, np.array(given, dtype=float), shape)
+    if np.isnan(values).any():
+        values = parameter.range.overlay(np.ones(shape), values)
+    parameter.check(values)
+    return values
+
+
+def _starting_moves(given: ArrayLike | None, n: int) -> Floats:
+    if not sparse.issparse(given):
+        if n > MOST_DENSE_STATES:
+            raise ValueError(f"Over {MOST_DENSE_STATES:,} states need a sparse transmat.")
+        return _starting(TRANSMAT, given, (n, n))
+    weights: Floats = sparse.csr_array(given, dtype=float, copy=True)
+    if weights.shape != (n, n):
+        raise ValueError(f"transmat must have the shape {(n, n)}, not {weights.shape}.")
+    TRANSMAT.check(weights)
+    return weights
+
+
+def _normalise(weights: Floats) -> Floats:
+    if type(weights) is np.ndarray:
+        return weights / np.add.reduce(weights, 1, keepdims=True)
     return sparse.csr_array(weights / weights.sum(axis=1)[:, None])

@@ -1,17 +1,21 @@
 """A chain in which a state depends on the two before."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from hmmkit.chains.expanded import Expanded
+from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
-from hmmkit.component import Statistics
-from hmmkit.engine import Transitions
-from hmmkit.engine.arrays import Floats, Ints
-from hmmkit.memo import derived
+from hmmkit.engine import stationary
+from hmmkit.engine.arrays import Floats, Ints, Mask, dense
+from hmmkit.model.component import Statistics
+from hmmkit.model.domains import simplex_gradient
+from hmmkit.model.parameter import STATE_OR_START, Parameter
+
+MOST_STATES = 200  # There is a probability for each triple of them.
 
 
-class SecondOrder(Expanded):
+class SecondOrder(Chain):
     """Transitions that depend on the last two states. The engine's states are their pairs.
 
     Parameters
@@ -20,6 +24,8 @@ class SecondOrder(Expanded):
         How many moves' worth of trust each pair puts in the first-order transitions.
     base : Markov, optional
         Constraints and priors for the first-order transitions.
+    triples_init : array, optional
+        Starting values, shaped as the attribute.
 
     Attributes
     ----------
@@ -30,25 +36,33 @@ class SecondOrder(Expanded):
         The first-order transitions toward which `triples_` are smoothed.
     """
 
-    _constant = ("_transmat", "labels_")
+    learns = (Parameter("triples", (STATE_OR_START, "state", "state"), "simplex"),)
+    keeps = {"transmat_": ("state", "state"), "labels_": ()}
+    transmat_: Floats = None  # type: ignore[assignment]
+    labels_: Ints
 
-    def __init__(self, smoothing: float = 30.0, base: Markov | None = None) -> None:
+    def __init__(
+        self,
+        smoothing: float = 30.0,
+        base: Markov | None = None,
+        *,
+        triples_init: ArrayLike | None = None,
+    ) -> None:
         self.smoothing = smoothing
         self.base = base
+        self.triples_init = triples_init
 
-    @property
-    def transmat_(self) -> Floats:
-        """The first-order transitions."""
-        return self._transmat
-
-    def _expand(self, transmat: Floats) -> None:
+    def initialize(self, transmat: Floats, X: None) -> None:  # type: ignore[override]
+        """Start as the plain chain."""
         if not self.smoothing > 0:
             raise ValueError(f"smoothing must be positive, not {self.smoothing}.")
-        n = len(transmat)
-        self._transmat, self.triples_ = transmat, np.tile(transmat, (n + 1, 1, 1))
+        if (n := len(transmat)) > MOST_STATES:
+            raise ValueError(f"SecondOrder takes up to {MOST_STATES} states, not {n:,}.")
+        self.transmat_, self.triples_ = transmat, np.tile(transmat, (n + 1, 1, 1))
         self.labels_ = np.tile(np.arange(n), n + 1)
 
-    def _entries(self) -> slice:
+    def entries(self) -> slice:
+        """Give the pairs of the beginning and a state."""
         return slice(-len(self.startprob_), None)
 
     def _arcs(self) -> tuple[Ints, Ints]:
@@ -56,10 +70,10 @@ class SecondOrder(Expanded):
         before, now, after = np.indices(self.triples_.shape).reshape(3, -1)
         return before * n + now, now * n + after
 
-    @derived("triples_")
-    def _transitions(self) -> Transitions:
-        size = self.triples_[..., 0].size
-        return Transitions(sparse.csr_array((self.triples_.ravel(), self._arcs()), (size, size)))
+    def transitions(self, X: None) -> Floats:  # type: ignore[override]
+        """Give the moves from pair to pair."""
+        size = len(self.labels_)
+        return sparse.csr_array((self.triples_.ravel(), self._arcs()), (size, size))
 
     def expand(self, path: Ints, offsets: Ints) -> Ints:
         """Pair each state with the one before."""
@@ -67,27 +81,43 @@ class SecondOrder(Expanded):
         before[offsets[offsets < len(path)]] = len(self.startprob_)
         return before * len(self.startprob_) + path
 
-    def _update_moves(self, stats: Statistics) -> None:
-        counts = stats["moves"][self._arcs()].reshape(self.triples_.shape)
-        counts += self.smoothing * self._transmat
+    def implied(self) -> dict[str, Mask]:
+        """Also mark the first move of a sequence, if that follows from the stationary pairs."""
+        first_move = np.zeros(self.triples_.shape, bool)
+        first_move[-1] = self.tied_
+        return super().implied() | {"triples": first_move}
+
+    def refresh(self) -> None:
+        """Let a stationary sequence begin with a stationary pair."""
+        if self.tied_:
+            n = len(self.startprob_)
+            pairs = stationary(dense(self.transitions(None)[:-n, :-n])).reshape(n, n)
+            self.startprob_ = pairs.sum(axis=1)
+            self.triples_ = np.vstack((self.triples_[:-1], [pairs / self.startprob_[:, None]]))
+
+    def _counts(self, moves: Floats) -> Floats:
+        return moves[self._arcs()].reshape(self.triples_.shape)
+
+    def solves_constraints(self) -> bool:
+        """Tell that it does, unless the start is stationary."""
+        return not self.tied_
+
+    def update(self, stats: Statistics) -> None:
+        """Set the probabilities in proportion to the smoothed counts."""
+        counts = self._counts(stats["moves"]) + self.smoothing * self.transmat_
         self.triples_ = counts / counts.sum(axis=2, keepdims=True)
+
+    def expected_gradient(self, X: None, moves: Floats) -> dict[str, Floats]:  # type: ignore[override]
+        """Differentiate by the probabilities, from the counts."""
+        if self.tied_:
+            return super().expected_gradient(X, moves)
+        return {
+            "triples": simplex_gradient(
+                self.triples_, self._counts(moves), self.held_.get("triples")
+            )
+        }
 
     def log_prior(self) -> float:
         """Give the log-density of the smoothing prior, relative to its peak."""
-        ratios = (self.triples_ + 1e-300) / (self._transmat + 1e-300)
-        return float(self.smoothing * (self._transmat * np.log(ratios)).sum())
-
-    def n_parameters(self) -> int:
-        """Count the free probabilities."""
-        free = np.count_nonzero(self.triples_) - self.triples_[..., 0].size
-        return round(free * (1 - self._held_share("triples"))) + self._free_starts()
-
-    def _state_arrays(self, n_states: int) -> list[str]:
-        """Name no attribute, since `triples_` has the beginning among its states."""
-        return []
-
-    def reorder(self, order: Ints) -> None:
-        """Renumber the states."""
-        super().reorder(order)
-        self._transmat = self._transmat[np.ix_(order, order)]
-        self.triples_ = self.triples_[np.ix_(np.append(order, len(order)), order, order)]
+        ratios = (self.triples_ + 1e-300) / (self.transmat_ + 1e-300)
+        return float(self.smoothing * (self.transmat_ * np.log(ratios)).sum())

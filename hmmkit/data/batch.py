@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from hmmkit.data.sequences import Sequences
-from hmmkit.data.tables import CellError, take, width
+from hmmkit.data.tables import CellError, Result, Table, select, take
 from hmmkit.engine.arrays import Floats, Ints
 
+INDEX = -1
 _CHUNK_VALUES = 1 << 18
 _KEPT_VALUES = 1 << 22
 _STRETCH, _RUN = 500, 20
@@ -22,42 +25,89 @@ def chunks(n_steps: int, n_columns: int) -> Iterator[slice]:
     return (slice(begin, min(begin + size, n_steps)) for begin in range(0, n_steps, size))
 
 
+class Reader(Protocol):
+    """What turns a user's rows into its own."""
+
+    @property
+    def lookback(self) -> int:
+        """How many earlier rows it needs."""
+
+    def encode(self, X: Table) -> Table:
+        """Convert rows that stand alone."""
+
+    def encode_steps(self, X: Table, ages: Ints) -> Table:
+        """Convert consecutive rows."""
+
+
 class Encoded:
-    """The user's rows, encoded when a slice of them is read."""
+    """Some columns of the user's rows, encoded when a slice of them is read.
 
-    __slots__ = ("encode", "kept", "sequences")
+    `columns` are positions, with `INDEX` for the index; None means all.
+    """
 
-    def __init__(self, sequences: Sequences, encode: Callable[[Any], Any]) -> None:
-        self.sequences, self.encode, self.kept = sequences, encode, None
+    __slots__ = ("columns", "reader", "sequences")
 
-    def keep(self) -> None:
-        """Encode once for many passes, unless that would take much more memory."""
-        rows = self.sequences.rows
-        objects = getattr(rows, "dtype", None) == np.dtype(object)
-        if objects or rows.shape[0] * width(rows) <= _KEPT_VALUES:
-            self.kept = self[slice(0, rows.shape[0])]
+    def __init__(self, sequences: Sequences, reader: Reader, columns: list[int] | None) -> None:
+        self.sequences, self.reader, self.columns = sequences, reader, columns
 
-    def __getitem__(self, steps: slice) -> Any:
-        if self.kept is not None:
-            return take(self.kept, steps)
-        rows, offsets = self.sequences.rows, self.sequences.offsets
+    def table(self, steps: slice) -> Table:
+        """Give the user's rows as they are."""
+        sequences = self.sequences
+        whole = steps.stop - steps.start == sequences.n_steps and type(sequences.rows) is np.ndarray
+        table = sequences.rows if whole else take(sequences.rows, steps)
+        if self.columns is None:
+            return table
+        table = select(table, [column for column in self.columns if column != INDEX])
+        if INDEX in self.columns:
+            table = pd.DataFrame(table).copy(deep=False)
+            table.insert(self.columns.index(INDEX), "index", sequences.index[steps], True)
+        return table
+
+    def apply(self, function: Callable[[Table], Result], steps: slice) -> Result:
+        """Call a function on some rows, so that its errors name the user's row and column."""
         try:
-            return self.encode(take(rows, steps))
+            return function(self.table(steps))
         except CellError as error:
-            error.row += steps.start
-            error.column = getattr(rows, "columns", range(width(rows)))[error.column]
-            if self.sequences.many:
-                error.sequence = int(offsets.searchsorted(error.row, "right")) - 1
-                error.row -= int(offsets[error.sequence])
+            self._place(error, steps.start)
             raise
+
+    def __getitem__(self, steps: slice) -> Table:
+        reader = self.reader
+        if not (lookback := reader.lookback):
+            return self.apply(reader.encode, steps)
+        begin, offsets = max(steps.start - lookback, 0), self.sequences.offsets
+        rows = np.arange(begin, steps.stop)
+        ages = rows - offsets[offsets.searchsorted(rows, "right") - 1]
+        encoded = self.apply(partial(reader.encode_steps, ages=ages), slice(begin, steps.stop))
+        return encoded[steps.start - begin :]
+
+    def _place(self, error: CellError, begin: int) -> None:
+        """Count an error's row and column as the user does."""
+        sequences = self.sequences
+        error.row += begin
+        error.column = error.column if self.columns is None else self.columns[error.column]
+        labels = getattr(sequences.rows, "columns", range(sequences.n_columns))
+        error.label = "index" if error.column == INDEX else labels[error.column]
+        if sequences.many:
+            error.sequence = int(sequences.offsets.searchsorted(error.row, "right")) - 1
+            error.row -= int(sequences.offsets[error.sequence])
+
+    def kept(self) -> "Table | Encoded":
+        """Encode once for many passes, unless that would take much more memory."""
+        sequences = self.sequences
+        objects = getattr(sequences.rows, "dtype", None) == np.dtype(object)
+        if not (objects or sequences.n_steps * sequences.n_columns <= _KEPT_VALUES):
+            return self
+        rows = self[slice(0, sequences.n_steps)]
+        return rows.reset_index(drop=True) if isinstance(rows, pd.DataFrame) else rows
 
 
 @dataclass(slots=True)
 class Batch:
     """Encoded sequences, end to end, with whatever is known of them."""
 
-    observations: Any  # gives the emission's rows for a slice of steps
-    covariates: Any  # the same for the chain, or None
+    observations: Table | Encoded  # gives the emission's rows for a slice of steps
+    covariates: Table | Encoded  # the same for the chain, or None
     offsets: Ints
     labels: Ints | None = None  # (steps,), -1 where unknown
     weights: Floats | None = None  # (sequences,)
@@ -68,7 +118,7 @@ class Batch:
         """The number of steps."""
         return int(self.offsets[-1])
 
-    def rows(self) -> Any:
+    def rows(self) -> Table:
         """Give all the emission's rows."""
         return self.observations[0 : self.n_steps]
 
@@ -76,11 +126,25 @@ class Batch:
         """Give all the chain's rows, if it has any."""
         return None if self.covariates is None else np.asarray(self.covariates[0 : self.n_steps])
 
+    def starts_within(self, steps: slice) -> Ints:
+        """List the steps among some at which a sequence begins."""
+        return np.unique(self.offsets[slice(*self.offsets.searchsorted((steps.start, steps.stop)))])
+
+    def first_covariates(self) -> Floats:
+        """Give the chain's first row of each sequence; any row for an empty one."""
+        begins = self.offsets[:-1].clip(max=self.n_steps - 1)
+        parts = [
+            (at, begins[slice(*begins.searchsorted((at.start, at.stop)))])
+            for at in chunks(self.n_steps, 1)
+        ]
+        return np.vstack([self.covariates[at][rows - at.start] for at, rows in parts if len(rows)])
+
     def keep(self) -> "Batch":
         """Prepare for many passes."""
-        for rows in (self.observations, self.covariates):
-            if isinstance(rows, Encoded):
-                rows.keep()
+        if isinstance(self.observations, Encoded):
+            self.observations = self.observations.kept()
+        if isinstance(self.covariates, Encoded):
+            self.covariates = self.covariates.kept()
         return self
 
     def step_weights(self, steps: slice) -> Floats:
@@ -126,7 +190,7 @@ class Batch:
         """Copy out stretches of the sequences numbered `owners`, as sequences of their own."""
         parts = [slice(*bounds) for bounds in zip(begins.tolist(), ends.tolist(), strict=True)]
 
-        def gather(rows: Any) -> Any:
+        def gather(rows: Table) -> Table:
             return None if rows is None else join([rows[part] for part in parts])
 
         offsets = np.concatenate(([0], np.cumsum(ends - begins)))
@@ -145,7 +209,7 @@ def merge(batches: list[Batch]) -> Batch:
     return Batch(observations, covariates, offsets, None, weights, all(b.whole for b in batches))
 
 
-def join(parts: list[Any]) -> Any:
+def join(parts: list[Table]) -> Table:
     """Put encoded rows end to end."""
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)

@@ -11,6 +11,7 @@ from hmmkit.emissions.mixture import Mixture
 from hmmkit.emissions.multinomial import Multinomial
 from hmmkit.emissions.negative_binomial import NegativeBinomial
 from hmmkit.emissions.poisson import Poisson
+from hmmkit.emissions.precomputed import Precomputed
 from hmmkit.emissions.regression import Regression
 from hmmkit.emissions.student import StudentT
 from hmmkit.emissions.von_mises import VonMises
@@ -28,6 +29,7 @@ __all__ = [
     "Multinomial",
     "NegativeBinomial",
     "Poisson",
+    "Precomputed",
     "Regression",
     "StudentT",
     "VonMises",

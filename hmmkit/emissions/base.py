@@ -1,56 +1,67 @@
 """The protocol that every emission follows."""
 
 from abc import ABC, abstractmethod
-from copy import copy, deepcopy
-from typing import Any, Self
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from hmmkit.component import Component, Statistics
 from hmmkit.data.clustering import standardise
-from hmmkit.data.tables import as_floats
-from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.data.tables import Table, unstructured
+from hmmkit.emissions import scoring, starting
+from hmmkit.engine.arrays import Array, Floats, Ints, Mask
+from hmmkit.model.component import Component, Statistics, slots
+from hmmkit.model.coordinates import count_free
 
-_ROWS_PER_STATE = 5000
+# A frozen scipy.stats distribution, a DataFrame of probabilities, or a mixture of either.
+Marginal: TypeAlias = Any
 
 
-def copied(stats: Statistics) -> Statistics:
-    """Copy statistics that will be used again, since a plugin's `update` may change them."""
-    twin = stats.copy()
-    for name, value in stats.items():
-        if isinstance(value, np.ndarray):
-            twin[name] = value.copy("K")
-        else:
-            twin[name] = copied(value) if isinstance(value, dict) else copy(value)
-    return twin
+class Supervision(NamedTuple):
+    """What a tagger knows of its rows."""
+
+    states: list[Hashable]
+    labels: Ints  # (n_steps,), -1 where unknown
+    weights: Floats  # (n_steps,)
+    offsets: Ints | None  # where sequences begin
+    transmat: Floats | None  # as the labels show it
 
 
 class Emission(Component, ABC):
     """The distribution of an observation in each state.
 
-    A plugin defines `initialize`, `log_likelihood`, `statistics` and `update`, and keeps what it
-    learns in float arrays whose names end in ``_``, with the states along the first axis. The
-    other methods are optional. `X` has the shape (n_steps, n_features), with NaN where a value is
-    missing, unless `encode` is overridden.
+    A plugin declares what it `learns`, and defines `initialize` and `log_likelihood`. It is then
+    fitted numerically, unless it also defines `statistics` and `update`. `X` has the shape
+    (n_steps, n_features), with NaN where a value is missing, unless `encode` is overridden.
+
+    Attributes
+    ----------
+    reads_names : bool
+        Whether `encode` picks columns by name, so that single rows must come as DataFrames.
+    needs_labels : bool
+        Whether only `fit_labels` can set the parameters, so that it serves only the tagger.
+    initial_rows : int
+        The number of rows beyond which `initialize` sees only a sample.
+    nanoseconds : float
+        The rough time of one log-likelihood. It decides from what size threads share the work.
     """
 
-    # Whether `encode` picks columns by name, so that single rows must come as DataFrames.
     reads_names = False
-    # Whether only `fit_labels` can set the parameters, so that it serves only the tagger.
     needs_labels = False
-    # The share of each row that `fit_labels` gives to the other states, to avoid zeros.
-    _blur = 0.0
-    _keeps_values = False
-    _rows = 1_000_000
-    _ns_per_value = 10.0  # The rough time of one log-likelihood and its statistics.
+    initial_rows = 1_000_000
+    nanoseconds = 10.0
+    # Whether clones keep the parameters, as starting values that no setting can hold.
+    keeps_values_ = False
+    # The power of the transitions beside these scores, if those are not true likelihoods.
+    chain_weight_ = 1.0
 
     @abstractmethod
-    def initialize(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
+    def initialize(self, X: Table, n_states: int, rng: np.random.Generator) -> None:
         """Set starting parameters from the data `X`, or a sample of it, so that states differ."""
 
     @abstractmethod
-    def log_likelihood(self, X: Any) -> Floats:
+    def log_likelihood(self, X: Table) -> Floats:
         """Give each row's log-density in each state, and zeros for a missing row.
 
         Returns
@@ -58,8 +69,7 @@ class Emission(Component, ABC):
         ndarray of shape (n_steps, n_states)
         """
 
-    @abstractmethod
-    def statistics(self, X: Any, weights: Floats) -> Statistics:
+    def statistics(self, X: Table, weights: Floats) -> Statistics:
         """Summarise rows, given the `weights` of shape (n_steps, n_states) that each state has.
 
         Returns
@@ -67,116 +77,88 @@ class Emission(Component, ABC):
         dict of ndarray
             The arrays of several chunks of rows must add up to those of all the rows.
         """
+        return scoring.statistics(self, X, weights)
 
-    @abstractmethod
     def update(self, stats: Statistics) -> None:
         """Set the parameters from the added-up `statistics`: the M-step."""
+        scoring.update(self, stats)
 
-    def encode(self, X: Any) -> Any:
-        """Check some of the user's rows, and convert them to what the other methods take."""
-        return as_floats(X)
+    def gradient(self, X: Table) -> Mapping[str, Floats] | None:
+        """Differentiate `log_likelihood`, in place of finite differences.
 
-    def survey(self, X: Any) -> Statistics | None:
-        """Count what `encode` must know of the user's rows; the counts add up over chunks."""
+        Returns
+        -------
+        dict of ndarray
+            By parameter, of shape (n_steps, n_states, ...): the derivative of each state's
+            log-density by its own entries, or by all of a parameter that has no axis of states.
+        """
         return None
 
-    def prepare(self, found: Statistics) -> None:
-        """Take note of the added-up `survey`, such as the symbols that occur, before a fit."""
+    def solves_constraints(self) -> bool:
+        """Tell whether `update` is still exact under `held_` and `ties_`.
 
-    def features(self, X: Any) -> Floats:
+        If it is not, the numerical M-step takes its place. By default it is exact only where each
+        state is wholly free or wholly fixed.
+        """
+        return not self.ties_ and scoring.holds_whole_states(self)
+
+    def expected_statistics(self, X: Table, weights: Floats) -> Statistics:
+        """Call `statistics`, or what the constraints call for instead."""
+        if (self.held_ or self.ties_) and not self.solves_constraints():
+            return scoring.statistics(self, X, weights)
+        return self.statistics(X, weights)
+
+    def maximize(self, stats: Statistics) -> None:
+        """Take the M-step for `expected_statistics`, and keep to the constraints."""
+        if not (self.held_ or self.ties_):
+            self.update(stats)
+        else:
+            self.update(stats) if self.solves_constraints() else scoring.update(self, stats)
+            self.restore_held()
+
+    def expected_gradient(self, X: Table, weights: Floats) -> dict[str, Floats]:
+        """Differentiate the weighted log-likelihood by each parameter's unconstrained numbers."""
+        return scoring.expected_gradient(self, X, weights)
+
+    def features(self, X: Table) -> Floats:
         """Give rows as points of shape (n_steps, any), to be clustered for starting guesses."""
-        return standardise(np.asarray(X, dtype=float).reshape(len(X), -1))
+        return standardise(unstructured(np.asarray(X)))
 
-    def fit_labels(self, X: Any, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
+    def fit_labels(self, X: Table, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Move the initialized parameters close to those of rows with known states.
 
         `labels` has the shape (n_steps,), and is -1 where the state is unknown. EM follows.
         """
-        sizes = np.bincount(labels + 1, minlength=n_states + 1)
-        if sizes[0] or sizes.max() > _ROWS_PER_STATE:
-            chances = _ROWS_PER_STATE / sizes[labels + 1]
-            rows = np.flatnonzero((labels >= 0) & (rng.random(len(labels)) < chances))
-            X, labels = X[rows], labels[rows]
-        # The trace of every row keeps a state without any from dividing by zero.
-        weights = np.eye(n_states) + self._blur / n_states + 1e-30 + 1e-6 * (sizes[1:] == 0)
-        self.update(self.statistics(X, weights.take(labels, axis=0)))
+        numerical = type(self).update is Emission.update
+        starting.fit_labels(self, X, labels, n_states, rng, numerical=numerical)
 
-    def n_states(self) -> int | None:
-        """Give the number of states that the parameters have, if that is known."""
-        return None
+    def supervise(self, X: Table, known: Supervision, rng: np.random.Generator) -> None:
+        """Start from a tagger's labels; by default as `fit_labels` does."""
+        self.fit_labels(X, known.labels, len(known.states), rng)
 
-    def _fitted(self, attribute: str) -> Any:
-        if attribute not in vars(self):
-            name = type(self).__name__
-            raise ValueError(f"This {name} has no values yet. Build it with {name}.from_params.")
-        return getattr(self, attribute)
+    def collapsed(self, counts: Floats) -> Mask | bool:
+        """Mark the states that have shrunk onto a point or a few, given their numbers of steps."""
+        return False
 
-    def _as_given(self) -> Self:
-        """Give a copy from whose present parameters every fit starts.
+    def named_columns(self) -> set[str]:
+        """Give the columns that the settings name, which it reads even if the chain does too."""
+        return set()
 
-        They go into its ``*_init`` arguments. If it has none, its clones keep them instead.
-        """
-        twin, values = deepcopy(self), self.parameters()
-        twin._release()
-        names = [name for name in self.get_params(deep=False) if name.endswith("_init")]
-        for name in names:
-            if name[:-5] in values:
-                setattr(twin, name, values[name[:-5]].copy())
-        if not (names or self._children()):
-            twin._keeps_values = True
-        return twin
-
-    def __sklearn_clone__(self) -> Any:
-        return deepcopy(self) if self._keeps_values else super().__sklearn_clone__()
-
-    def _is_given(self) -> bool:
-        """Tell whether the starting values leave nothing to guess, or tell the states apart."""
-        values = {name: value for name, value in vars(self).items() if name.endswith("_init")}
-        given = {name: np.asarray(value) for name, value in values.items() if value is not None}
-        telling = (v for name, v in given.items() if v.ndim and name not in self._not_telling())
-        return (
-            self._keeps_values
-            or 0 < len(given) == len(values)
-            or any((v != v[0]).any() for v in telling)
-        )
-
-    def _not_telling(self) -> tuple[str, ...]:
-        """Name the starting values that do not place the states."""
-        return ()
-
-    def _has_values(self, name: str) -> bool:
-        """Tell whether a parameter has starting values."""
-        for prefix, child in self._children().items():
-            if name.startswith(prefix) and name.removeprefix(prefix) in child.parameters():
-                return bool(child._has_values(name.removeprefix(prefix)))
-        return self._keeps_values or getattr(self, name + "_init", None) is not None
-
-    def _begin(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
-        """Call `initialize`, unless that would overwrite given values."""
-        if not (self._keeps_values and vars(self).keys() - {*self.get_params(), "_keeps_values"}):
-            self.initialize(X, n_states, rng)
-
-    def _rows_to_begin(self) -> int:
-        """Give the number of rows beyond which `initialize` sees only a sample."""
-        return max(
-            (part._rows_to_begin() for part in self._children().values()), default=self._rows
-        )
-
-    def sample(self, states: Ints, rng: np.random.Generator) -> Any:
+    def sample(self, states: Ints, rng: np.random.Generator) -> Table:
         """Draw one observation for each of `states`, in the form that users pass as `X`."""
         raise NotImplementedError(f"{type(self).__name__} does not define sample(states, rng).")
 
-    def n_parameters(self) -> int:
-        """Count the free parameters; by default, the values in `parameters` that are not fixed."""
-        free = self._free_values().items()
-        own = sum(round(count * (1 - self._held_share(name))) for name, count in free)
-        return own + sum(child.n_parameters() for child in self._children().values())
+    def fill(
+        self, X: pd.DataFrame, states: Ints, ages: Ints, rng: np.random.Generator
+    ) -> dict[Hashable, Array]:
+        """Draw the modelled columns of the user's rows, by label, given the other columns.
 
-    def _free_values(self) -> dict[str, int]:
-        """Count the free values in each of this emission's own parameters."""
-        return {name: a.size for name, a in self.parameters().items() if name + "_" in vars(self)}
+        `ages` are the rows' positions in their sequences. By default `sample` draws all columns.
+        """
+        drawn = pd.DataFrame(self.sample(states, rng))
+        return {label: drawn.iloc[:, at].to_numpy() for at, label in enumerate(X.columns)}
 
-    def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
+    def marginals(self, X: pd.DataFrame) -> dict[Hashable, Marginal]:
         """Give the distribution of each modelled column of the user's rows `X`, by its label.
 
         Forecasts, residuals and plots use it. Each is a frozen ``scipy.stats`` distribution whose
@@ -184,3 +166,28 @@ class Emission(Component, ABC):
         or, for symbols, a DataFrame of probabilities with a row for each state.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define marginals(X).")
+
+    def children(self) -> Mapping[str, "Emission"]:
+        """Give the fitted emissions inside this one, by the prefix of their parameters' names."""
+        return {}
+
+    def n_parameters(self) -> int:
+        """Count the free parameters."""
+        own = sum(count_free(slot) for slot in slots(self).values() if slot.owner is self)
+        return own + sum(child.n_parameters() for child in self.children().values())
+
+    def n_states(self) -> int | None:
+        """Give the number of states that the parameters have, if that is known."""
+        return starting.count_states(self)
+
+    def adopt_given(self) -> Self:
+        """Check the ``*_init`` settings, and make them the parameters."""
+        starting.adopt_given(self)
+        return self
+
+    def as_given(self) -> Self:
+        """Give a copy from whose present parameters every fit starts."""
+        return starting.as_given(self)
+
+    def __sklearn_clone__(self) -> Self:
+        return self.twin() if self.keeps_values_ else super().__sklearn_clone__()

@@ -1,15 +1,19 @@
 """Observations that are yes or no."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from hmmkit.component import TINY
 from hmmkit.data.tables import refuse
+from hmmkit.emissions import starting
+from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.exponential import Exponential
+from hmmkit.emissions.family import BY_FEATURE
 from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.model.component import TINY
+from hmmkit.model.parameter import Parameter
 
 
 class Bernoulli(Exponential):
@@ -25,8 +29,7 @@ class Bernoulli(Exponential):
     probs_ : ndarray of shape (n_states, n_features)
     """
 
-    _ranges = {"probs": "between 0 and 1"}
-    _blur = 0.05
+    learns = (Parameter("probs", BY_FEATURE, "probability"),)
     probs_: Floats
 
     def __init__(self, *, probs_init: ArrayLike | None = None) -> None:
@@ -35,7 +38,7 @@ class Bernoulli(Exponential):
     @classmethod
     def from_params(cls, probs: ArrayLike) -> Self:
         """Build from `probs` of shape (n_states, n_features) or (n_states,)."""
-        return cls(probs_init=probs)._adopt()
+        return cls(probs_init=probs).adopt_given()
 
     def _check_support(self, X: Floats) -> None:
         refuse(X, np.abs(X * (1 - X)) > 0, "Bernoulli takes only 0 and 1")
@@ -49,10 +52,14 @@ class Bernoulli(Exponential):
     def _estimate(self, *averages: Floats) -> dict[str, Floats]:
         return {"probs": averages[0].clip(TINY, 1 - TINY)}
 
+    def fit_labels(self, X: Floats, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
+        """Count by label, and mix in the overall frequencies so that no outcome is ruled out."""
+        starting.fit_labels(self, X, labels, n_states, rng, blur=0.05)
+
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:
         """Draw zeros and ones, of shape (n_steps, n_features)."""
         probs = self.probs_[states]
         return (rng.random(probs.shape) < probs).astype(int)
 
-    def _marginal(self, column: int) -> Any:
+    def _marginal(self, column: int) -> Marginal:
         return stats.bernoulli(self.probs_[:, column])

@@ -1,19 +1,29 @@
 """Other families for other columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from hmmkit.component import Axes, Statistics
 from hmmkit.data.clustering import cluster
-from hmmkit.data.tables import encode_columns, positions, select
-from hmmkit.emissions.base import Emission
-from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.data.tables import (
+    ColumnChoice,
+    Table,
+    encode_columns,
+    listed,
+    names_in,
+    positions,
+    select,
+)
+from hmmkit.emissions import starting
+from hmmkit.emissions.base import Emission, Marginal, Supervision
+from hmmkit.engine.arrays import Array, Floats, Ints, Mask
+from hmmkit.model.component import Statistics, merged
 
-Part = tuple[str, Emission, Any]
+Part = tuple[str, Emission, ColumnChoice]
 
 
 class Columns(Emission):
@@ -31,6 +41,8 @@ class Columns(Emission):
         The fitted parts, by name.
     """
 
+    learns = ()
+    keeps = {}
     reads_names = True
 
     def __init__(self, emissions: Sequence[Part]) -> None:
@@ -40,8 +52,8 @@ class Columns(Emission):
     def from_params(cls, emissions: Sequence[Part]) -> Self:
         """Build from a list of (name, Emission, columns) whose emissions have values."""
         columns = cls(emissions)
-        columns.emissions_ = {name: part._as_given() for name, part, _ in columns._checked()}
-        return columns._as_given()
+        columns.emissions_ = {name: part.as_given() for name, part, _ in columns._checked()}
+        return columns.as_given()
 
     def _checked(self) -> Sequence[Part]:
         parts = self.emissions
@@ -54,9 +66,9 @@ class Columns(Emission):
             )
         return parts
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """Give the constructor's arguments, and if `deep` those of the parts."""
-        params: dict[str, Any] = {"emissions": self.emissions}
+        params: dict[str, object] = {"emissions": self.emissions}
         for name, part, _ in self._checked() if deep else ():
             params |= {name: part} | {f"{name}__{k}": v for k, v in part.get_params().items()}
         return params
@@ -74,19 +86,35 @@ class Columns(Emission):
             self.emissions_: dict[str, Emission] = {n: clone(e) for n, e, _ in self._checked()}
         return self.emissions_
 
-    def _with_columns(self, X: Any) -> Iterator[tuple[str, Emission, list[int]]]:
+    def _with_columns(self, X: Table) -> Iterator[tuple[str, Emission, list[int]]]:
         for name, _, columns in self.emissions:
             yield name, self._parts[name], positions(X, columns)
 
-    def _with_rows(self, X: Floats) -> Iterator[tuple[str, Emission, Floats]]:
-        for (name, part), span in zip(self._parts.items(), self._spans, strict=True):
-            yield name, part, X[:, slice(*span)].copy()
+    def _with_rows(self, X: Array) -> Iterator[tuple[str, Emission, Array]]:
+        for name, part in self._parts.items():
+            yield name, part, np.ascontiguousarray(X[name])
 
-    def _children(self) -> dict[str, Any]:
+    def children(self) -> dict[str, Emission]:
         """Give the parts."""
         return {name + "__": part for name, part in self._parts.items()}
 
-    def survey(self, X: Any) -> Statistics:
+    @property
+    def lookback(self) -> int:  # type: ignore[override]
+        """How many earlier rows the parts need."""
+        return max(part.lookback for part in self._parts.values())
+
+    def named_columns(self) -> set[str]:
+        """Give the columns that the parts take by name."""
+        return names_in(*(columns for _, _, columns in self.emissions))
+
+    def columns_of(self, prefix: str, columns: pd.Index) -> pd.Index:
+        """Give the labels of the columns that a part reads."""
+        chosen = next(at for name, _, at in self.emissions if name + "__" == prefix)
+        return (
+            columns[positions(pd.DataFrame(columns=columns), chosen)] if len(columns) else columns
+        )
+
+    def survey(self, X: Table) -> Statistics:
         """Let each part survey its columns."""
         return {
             name: encode_columns(part.survey, X, at) for name, part, at in self._with_columns(X)
@@ -98,96 +126,112 @@ class Columns(Emission):
             if found[name] is not None:
                 part.prepare(found[name])
 
-    def encode(self, X: Any) -> Floats:
-        """Put the parts' encoded columns side by side."""
-        blocks = [encode_columns(part.encode, X, at) for _, part, at in self._with_columns(X)]
-        blocks = [np.asarray(block, dtype=float).reshape(X.shape[0], -1) for block in blocks]
-        ends = np.cumsum([block.shape[1] for block in blocks]).tolist()
-        self._spans = list(zip([0, *ends], ends, strict=False))
-        return np.hstack(blocks)
+    def encode(self, X: Table) -> Array:
+        """Give the parts' encoded rows as the fields of one array."""
+        return self.encode_steps(X, np.arange(X.shape[0] if self.lookback else 0))
 
-    def _is_given(self) -> bool:
-        """Tell whether any part has starting values."""
-        return any(part._is_given() for _, part, _ in self.emissions)
+    def encode_steps(self, X: Table, ages: Ints) -> Array:
+        """Encode consecutive rows."""
+        blocks = {
+            name: np.asarray(encode_columns(partial(part.encode_steps, ages=ages), X, at))
+            for name, part, at in self._with_columns(X)
+        }
+        rows = np.empty(X.shape[0], [(name, b.dtype, b.shape[1:]) for name, b in blocks.items()])
+        for name, block in blocks.items():
+            rows[name] = block
+        return rows
 
-    def _as_given(self) -> Self:
+    def as_given(self) -> Self:
         """Give a copy whose parts' arguments hold their present parameters."""
-        twin = super()._as_given()
+        twin = super().as_given()
         twin.emissions = [
-            (name, self._parts[name]._as_given(), at) for name, _, at in self.emissions
+            (name, self._parts[name].as_given(), at) for name, _, at in self.emissions
         ]
         return twin
 
-    def n_states(self) -> int | None:
-        """Give the parts' number of states."""
-        numbers = {part.n_states() for part in self._fitted("emissions_").values()} - {None}
-        if len(numbers) > 1:
-            raise ValueError(f"The parts have different numbers of states: {sorted(numbers)}.")
-        return next(iter(numbers), None)
-
-    def initialize(self, X: Floats, n_states: int, rng: np.random.Generator) -> None:
+    def initialize(self, X: Array, n_states: int, rng: np.random.Generator) -> None:
         """Start the parts without given values from one shared guess at the states."""
-        parts = list(self._with_rows(X))
-        for _, part, rows in parts:
-            part._begin(rows, n_states, rng)
-        scores = [part.log_likelihood(rows) for _, part, rows in parts if part._is_given()]
+        parts = [(part, rows) for _, part, rows in self._with_rows(X)]
+        for part, rows in parts:
+            starting.begin(part, rows, n_states, rng)
+        scores = [part.log_likelihood(rows) for part, rows in parts if starting.is_given(part)]
         labels = np.sum(scores, 0).argmax(1) if scores else cluster(self.features(X), n_states, rng)
-        for _, part, rows in parts:
-            if not part._is_given():
+        for part, rows in parts:
+            if not starting.is_given(part):
                 part.fit_labels(rows, labels, n_states, rng)
 
-    def features(self, X: Floats) -> Floats:
+    def features(self, X: Array) -> Floats:
         """Put the parts' features side by side."""
         return np.hstack([part.features(rows) for _, part, rows in self._with_rows(X)])
 
-    def fit_labels(self, X: Floats, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
+    def fit_labels(self, X: Array, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Fit each part to the labels."""
         for _, part, rows in self._with_rows(X):
             part.fit_labels(rows, labels, n_states, rng)
 
-    def log_likelihood(self, X: Floats) -> Floats:
+    def supervise(self, X: Array, known: Supervision, rng: np.random.Generator) -> None:
+        """Start each part from the labels, and leave the chain its full weight."""
+        for _, part, rows in self._with_rows(X):
+            part.supervise(rows, known._replace(transmat=None), rng)
+
+    def log_likelihood(self, X: Array) -> Floats:
         """Add up the parts' log-likelihoods."""
         return np.asarray(sum(part.log_likelihood(rows) for _, part, rows in self._with_rows(X)))
 
-    def statistics(self, X: Floats, weights: Floats) -> Statistics:
+    def statistics(self, X: Array, weights: Floats) -> Statistics:
         """Give the parts' statistics by name."""
-        return {name: part.statistics(rows, weights) for name, part, rows in self._with_rows(X)}
+        return {
+            name: part.expected_statistics(rows, weights) for name, part, rows in self._with_rows(X)
+        }
 
     def update(self, stats: Statistics) -> None:
         """Update each part."""
         for name, part in self._parts.items():
-            part.update(stats[name])
+            part.maximize(stats[name])
 
     def log_prior(self) -> float:
         """Add up the parts' log-priors."""
         return sum(part.log_prior() for part in self._parts.values())
 
-    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
-        """Label each part's parameters by its own columns."""
-        return {
-            f"{name}__{parameter}": labels
-            for name, part, at in self._with_columns(pd.DataFrame(columns=columns))
-            for parameter, labels in part._axes(states, columns[at]).items()
-        }
+    def expected_gradient(self, X: Array, weights: Floats) -> dict[str, Floats]:
+        """Differentiate by the parts' parameters."""
+        found: dict[str, Floats] = {}
+        for name, part, rows in self._with_rows(X):
+            found = merged(found, part.expected_gradient(rows, weights), name + "__")
+        return found
 
-    def sample(self, states: Ints, rng: np.random.Generator) -> Any:
+    def collapsed(self, counts: Floats) -> Mask | bool:
+        """Mark the states in which any part has collapsed."""
+        return reduce(np.logical_or, (part.collapsed(counts) for part in self._parts.values()))
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Table:
         """Draw a DataFrame if the columns go by name, and otherwise an array."""
-        drawn: dict[Any, Any] = {}
+        drawn: dict[Any, Array] = {}
         for name, _, columns in self.emissions:
             block = np.asarray(self._parts[name].sample(states, rng))
             block = block[:, None] if block.ndim == 1 else block
             if isinstance(columns, slice):
                 columns = range(len(drawn), len(drawn) + block.shape[1])
-            drawn |= zip([columns] if np.isscalar(columns) else columns, block.T, strict=True)
+            drawn |= zip(listed(columns), block.T, strict=True)
         frame = pd.DataFrame(drawn)
         if any(isinstance(label, str) for label in drawn):
             return frame
         n = max(len(drawn), max(drawn) + 1)
         return frame.rename(columns=lambda at: at % n).reindex(columns=range(n)).to_numpy()
 
-    def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
+    def fill(
+        self, X: pd.DataFrame, states: Ints, ages: Ints, rng: np.random.Generator
+    ) -> dict[Hashable, Array]:
+        """Let each part draw its columns, given those that the parts before it drew."""
+        table, drawn = X.copy(), {}
+        for _, part, at in self._with_columns(X):
+            for label, values in part.fill(select(table, at), states, ages, rng).items():
+                table[label] = drawn[label] = values
+        return drawn
+
+    def marginals(self, X: pd.DataFrame) -> dict[Hashable, Marginal]:
         """Give the distributions of all the parts' columns."""
-        found: dict[Any, Any] = {}
+        found: dict[Hashable, Marginal] = {}
         for _, part, at in self._with_columns(X):
             found |= part.marginals(select(X, at))
         return found

@@ -8,39 +8,65 @@ import math
 
 import numpy as np
 
-from hmmkit.engine.arrays import Floats
-from hmmkit.engine.jit import kernel
+from hmmkit.engine.arrays import Floats, Ints, Mask
+from hmmkit.model.component import Component
+from hmmkit.model.parameter import Parameter
 
+LOG_PEAK = -0.5 * math.log(2 * math.pi)  # Of a standard normal density.
+MOST_FEATURES = 2000  # Of a full covariance, whose memory grows with the square and time faster.
 _ENOUGH = 1000  # Values that show a quantile well enough for a floor.
+_LARGEST_CONDITION = 1e11
+# So few steps can lie close by chance, and give a state this share of the usual variance.
+_STEPS_PER_VALUE, _NARROW = 4, 0.2
 
 
-def public_shape(kind: str, n_states: int, n_features: int) -> tuple[int, ...]:
-    """Give the shape that scikit-learn's GaussianMixture uses for a covariance type."""
-    shapes = {
-        "full": (n_states, n_features, n_features),
-        "diag": (n_states, n_features),
-        "tied": (n_features, n_features),
-        "spherical": (n_states,),
+def declarations(axis: str) -> dict[str, Parameter]:
+    """Declare each type of covariance with the shape that scikit-learn's GaussianMixture uses."""
+    return {
+        "full": Parameter("covariances", ("state", axis, axis), "covariance"),
+        "diag": Parameter("covariances", ("state", axis), "positive"),
+        "tied": Parameter("covariances", (axis, axis), "covariance"),
+        "spherical": Parameter("covariances", ("state",), "positive"),
     }
-    if kind not in shapes:
-        raise ValueError(f"covariance_type must be one of {list(shapes)}, not {kind!r}.")
-    return shapes[kind]
+
+
+def unknown_type(kind: object) -> ValueError:
+    """Make the error for a wrong `covariance_type`."""
+    return ValueError(f"covariance_type must be one of {list(declarations(''))}, not {kind!r}.")
+
+
+def from_variances(kind: str, variances: Floats, n_states: int, n_rows: int) -> Floats:
+    """Give every state the same variances and no correlation, in the public shape."""
+    if kind in ("diag", "spherical"):
+        return np.array([variances if kind == "diag" else variances.mean()] * n_states)
+    if len(variances) > min(max(n_rows, 100), MOST_FEATURES):
+        raise ValueError(
+            f"X has {len(variances):,} features, too many for a {kind} covariance: the limit is "
+            f'{MOST_FEATURES:,}, and no more than there are steps. Use "diag", or pass X.T if '
+            "the steps are its columns."
+        )
+    return np.diag(variances) if kind == "tied" else np.array([np.diag(variances)] * n_states)
 
 
 def stack(kind: str, covariances: Floats, n_states: int, n_features: int) -> Floats:
     """Convert from the public shape. Users may assign anything, and kernels trust the result."""
-    shape = public_shape(kind, n_states, n_features)
-    if covariances.shape != shape:
-        if n_features > 1 or covariances.size != math.prod(shape):
-            raise ValueError(
-                f"{kind!r} covariances have the shape {shape}, not {covariances.shape}."
-            )
-        covariances = covariances.reshape(shape)
+    last = n_features if kind in ("full", "tied") else 1
+    shape = 1 if kind == "tied" else n_states, 1 if kind == "spherical" else n_features, last
+    if covariances.size != shape[0] * shape[1] * last:
+        raise ValueError(
+            f"{kind!r} covariances of {n_states} states and {n_features} features cannot have the "
+            f"shape {covariances.shape}."
+        )
+    stacked = covariances.reshape(shape)
     if kind == "tied":
-        return covariances[None].repeat(n_states, axis=0)
-    if kind == "spherical":
-        return covariances[:, None, None].repeat(n_features, axis=1)
-    return covariances if kind == "full" else covariances[:, :, None]
+        return stacked.repeat(n_states, axis=0)
+    return stacked.repeat(n_features, axis=1) if kind == "spherical" else stacked
+
+
+def unstack_slopes(kind: str, slopes: Floats) -> Floats:
+    """Turn derivatives by stacked covariances into those by the public ones."""
+    axes = {"full": (), "diag": (2,), "tied": (0,), "spherical": (1, 2)}
+    return np.asarray(slopes.sum(axis=axes[kind]))
 
 
 def variances(stacked: Floats) -> Floats:
@@ -48,67 +74,106 @@ def variances(stacked: Floats) -> Floats:
     return stacked[:, :, 0] if stacked.shape[2] == 1 else stacked.diagonal(0, 1, 2)
 
 
-def count_free(kind: str, n_states: int, n_features: int) -> int:
-    """Count the free values."""
-    size = math.prod(public_shape(kind, n_states, n_features))
-    return size * (n_features + 1) // (2 * n_features) if kind in ("full", "tied") else size
+def whiten(stacked: Floats) -> Floats:
+    """Give the inverse Cholesky factors, stacked."""
+    if stacked.shape[2] == 1:
+        flat = stacked.ravel()
+        if flat[flat.argmin()] > 0:
+            return np.ascontiguousarray(stacked**-0.5)
+    else:
+        try:
+            # Scaling first keeps the inverse accurate when the columns differ in unit.
+            scales = np.sqrt(np.abs(variances(stacked)))[:, None]
+            inverses = np.linalg.inv(np.linalg.cholesky(stacked) / scales.mT)
+            return np.ascontiguousarray(inverses * np.tri(stacked.shape[1]) / scales)
+        except np.linalg.LinAlgError:
+            pass
+    raise ValueError("covariances must be symmetric and positive definite.")
 
 
-def whiten(stacked: Floats) -> tuple[Floats, Floats]:
-    """Give the inverse Cholesky factors, stacked, and the logarithms of their determinants.
-
-    A matrix that is not positive definite gives NaN.
-    """
-    found = np.zeros(stacked.shape), np.zeros(len(stacked))
-    _eliminate(np.array(stacked, float, order="C"), *found)
-    return found
+def precisions(stacked: Floats) -> Floats:
+    """Give the inverses as full matrices, of shape (n_states, n_features, n_features)."""
+    whiteners = whiten(stacked)
+    if stacked.shape[2] == 1:
+        return whiteners**2 * np.eye(stacked.shape[1])
+    return whiteners.mT @ whiteners
 
 
-@kernel
-def _eliminate(left: Floats, whiteners: Floats, log_scales: Floats) -> None:
-    """Do Gaussian elimination, in less time than it takes to call LAPACK on small matrices."""
-    n_states, n, last = left.shape
-    for k in range(n_states):
-        for d in range(n):
-            diagonal = d if last > 1 else 0
-            pivot = left[k, d, diagonal] if left[k, d, diagonal] > 0 else np.nan
-            whiteners[k, d, diagonal] = 1
-            # Eliminating this column turns the identity into the inverse factor.
-            for row in range(d + 1, last):
-                ratio = left[k, row, d] / pivot
-                for e in range(d + 1):
-                    whiteners[k, row, e] -= ratio * whiteners[k, d, e]
-                for e in range(d + 1, row + 1):
-                    left[k, row, e] -= ratio * left[k, e, d]
-            for e in range(diagonal + 1):
-                whiteners[k, d, e] /= math.sqrt(pivot)
-            log_scales[k] -= math.log(pivot) / 2
+def draw(stacked: Floats, states: Ints, rng: np.random.Generator) -> Floats:
+    """Draw normal noise of shape (n_steps, n_features), with each state's covariance."""
+    noise = rng.standard_normal((len(states), stacked.shape[1]))
+    if stacked.shape[2] == 1:
+        noise *= np.sqrt(stacked[:, :, 0]).take(states, axis=0)
+        return noise
+    for state, factor in enumerate(np.linalg.cholesky(stacked)):
+        rows = np.flatnonzero(states == state)
+        noise[rows] = noise.take(rows, axis=0) @ factor.T
+    return noise
 
 
-def estimate(kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Floats:
+def estimate(owner: Component, kind: str, scatter: Floats, counts: Floats, floor: Floats) -> Floats:
     """Give the most likely covariances above `floor`, in the public shape, from stacked ones."""
+    if kind == "tied":
+        scatter = (scatter.T @ ((counts + 1e-300) / (counts + 1e-300).sum())).T[None]
+    elif "covariances" in owner.ties_:
+        sizes = counts[:, None, None] + 1e-300
+        scatter = owner.pooled("covariances", scatter * sizes) / owner.pooled("covariances", sizes)
     if kind == "spherical":
         return np.asarray(np.maximum(scatter.mean(axis=(1, 2)), floor.min()))
-    if kind == "tied":
-        counts = counts + 1e-300
-        scatter = (scatter.T @ (counts / counts.sum())).T[None]
-    if scatter.shape[2] == 1:
-        floored = np.maximum(scatter, floor[:, None])
-    else:
-        least = np.maximum(floor, 1e-11 * variances(scatter))[:, :, None]
-        floored = (scatter + scatter.mT) / 2
-        if math.isnan(whiten(floored - least * np.eye(len(floor)))[1].sum()):
-            # In units of the floor, no direction may have a variance below 1.
-            unit = np.sqrt(least)
-            values, vectors = np.linalg.eigh(scatter / (unit * unit.mT))
-            lift = unit * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None]
-            floored += lift @ lift.mT
+    floored = (
+        np.maximum(scatter, floor[:, None]) if scatter.shape[2] == 1 else _lift(scatter, floor)
+    )
     return floored[0] if kind == "tied" else floored[:, :, 0] if kind == "diag" else floored
+
+
+def _least(stacked: Floats, floor: Floats) -> Floats:
+    return np.asarray(np.maximum(floor, variances(stacked) / _LARGEST_CONDITION)[:, :, None])
+
+
+def _lift(scatter: Floats, floor: Floats) -> Floats:
+    """In units of the floor, raise the variance in every direction to at least 1."""
+    least, symmetric = _least(scatter, floor), (scatter + scatter.mT) / 2
+    try:
+        np.linalg.cholesky(symmetric - least * np.eye(len(floor)))
+    except np.linalg.LinAlgError:
+        unit = np.sqrt(least)
+        values, vectors = np.linalg.eigh(scatter / (unit * unit.mT))
+        lift = unit * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None]
+        symmetric += lift @ lift.mT
+    return symmetric
+
+
+def collapsed(stacked: Floats, floor: Floats, counts: Floats, n_coefs: int) -> Mask:
+    """Mark the states at the floor, and the narrow ones with few steps for each mean's `n_coefs`.
+
+    Constant and collinear columns put every state at the floor, and say nothing against any.
+    """
+    least = _least(stacked, floor)
+    ratios: Floats
+    if stacked.shape[2] == 1:
+        ratios = np.sort((stacked / least)[:, :, 0], axis=1)
+    else:
+        ratios = np.linalg.eigvalsh(stacked / np.sqrt(least) / np.sqrt(least.mT)).astype(float)
+    directions = (ratios < 1.5).sum(axis=1)
+    narrow = (ratios < _NARROW * (counts @ ratios) / counts.sum()).any(axis=1)
+    few = counts < _STEPS_PER_VALUE * (n_coefs + stacked.shape[2])
+    return np.asarray((directions > directions.min()) | (narrow & few))
 
 
 def _quantile(values: Floats, share: float) -> float:
     some = np.sort(values[:: 1 + len(values) // _ENOUGH])
     return float(some[int(share * len(some))])
+
+
+def rounding_variance(values: Floats) -> float:
+    """Give the variance that rounding adds to a column without gaps, or 0 if it is not rounded."""
+    some = values[:: 1 + len(values) // _ENOUGH].copy()
+    some.sort()
+    spacing = some[1:] - some[:-1]
+    if np.count_nonzero(spacing) >= 0.8 * len(some) or not len(values):
+        return 0.0
+    spacing = spacing if spacing.any() else np.abs(np.diff(values))
+    return _quantile(spacing[spacing > 0], 0.25) ** 2 / 12 if spacing.any() else 0.0
 
 
 def measure(X: Floats, changes: Floats) -> tuple[Floats, Floats, Floats]:
@@ -121,7 +186,7 @@ def measure(X: Floats, changes: Floats) -> tuple[Floats, Floats, Floats]:
     """
     found = np.empty((3, X.shape[1]))
     for d, column in enumerate(X.T):
-        values = column[~np.isnan(column)]
+        values = column[column == column]
         moves = np.abs(values[1:] - values[:-1])
         moves = moves[moves > 0]
         if not len(moves):
@@ -129,15 +194,10 @@ def measure(X: Floats, changes: Floats) -> tuple[Floats, Floats, Floats]:
             variance = changes[d] ** 2 or 1e3 * max(level**2, 1.0)
             found[:, d] = level, 1e-6 * variance, 1e-6 * variance
             continue
-        mean = values.sum() / len(values)
-        variance, noise = np.square(values - mean).sum() / len(values), _quantile(moves, 0.1)
+        centred = values - (mean := np.add.reduce(values) / len(values))
+        variance, noise = centred @ centred / len(values), _quantile(moves, 0.1)
         if noise < 1e-140:
             raise ValueError(f"Column {d} varies by less than 1e-140, too little to square.")
-        some = np.sort(values[:: 1 + len(values) // _ENOUGH])
-        spacing, rounding = (some[1:] - some[:-1])[some[1:] > some[:-1]], 0.0
-        if len(spacing) < 0.8 * len(some):
-            rounding = min(
-                _quantile(spacing if len(spacing) else moves, 0.25) ** 2 / 12, 1e-3 * variance
-            )
+        rounding = min(rounding_variance(values), 1e-3 * variance)
         found[:, d] = mean, variance, max(1e-4 * min(noise**2, variance), rounding)
     return found[0], found[1], found[2]

@@ -1,57 +1,27 @@
 """What the normal and Student's t distributions share."""
 
 import math
-from typing import Any
+from typing import Self
 
 import numpy as np
 
-from hmmkit.component import Statistics
-from hmmkit.emissions import covariance
-from hmmkit.emissions.family import EMPTY, Family
-from hmmkit.emissions.quadratic import condition, log_kernel, moments
-from hmmkit.engine.arrays import Array, Floats, Ints, add, in_rows
-from hmmkit.engine.jit import kernel
-from hmmkit.memo import derived
+from hmmkit.data.tables import Table
+from hmmkit.emissions import covariance, gaps
+from hmmkit.emissions.family import BY_FEATURE, Family
+from hmmkit.emissions.quadratic import log_kernel, moments
+from hmmkit.emissions.starting import is_given
+from hmmkit.engine.arrays import Floats, Ints, Mask, add
+from hmmkit.model.component import EMPTY, Statistics
+from hmmkit.model.coordinates import Coordinates
+from hmmkit.model.memo import derived
+from hmmkit.model.numerical import newton_step
+from hmmkit.model.parameter import Parameter
 
-_LOG_PEAK = -0.5 * math.log(2 * math.pi)
+_MEANS = Parameter("means", BY_FEATURE)
+_LEARNS = {kind: (_MEANS, each) for kind, each in covariance.declarations("feature").items()}
 _NO_DOFS: Floats = np.empty(0)
-_NONE_HELD = np.empty(0, bool)
-
-
-@kernel
-def _centre(
-    mass: Floats,
-    sums: Floats,
-    squares: Floats,
-    counts: Floats,
-    held: Array,
-    means: Floats,
-    stacked: Floats,
-    origins: Floats,
-    floor: Floats,
-) -> tuple[Floats, Floats, Floats]:
-    """Give new means, the scatter about them and new origins, from moments about the old ones."""
-    n_states, n, last = squares.shape
-    means, scatter, moved = means.copy(), stacked.copy(), origins.copy()
-    shifts, biases = np.empty(n), np.empty(n)
-    for k in range(n_states):
-        if not counts[k] > EMPTY:
-            continue
-        weight = max(mass[k], 1e-300)
-        for d in range(n):
-            shifts[d] = sums[k, d] / weight
-            if not (len(held) and held[k]):
-                means[k, d] = origins[k, d] + shifts[d]
-            biases[d] = origins[k, d] + shifts[d] - means[k, d]
-        for d in range(n):
-            for e in range(last):
-                other = e if last > 1 else d
-                spread = squares[k, d, e] / weight - shifts[d] * shifts[other]
-                scatter[k, d, e] = (spread + biases[d] * biases[other]) * (weight / counts[k])
-            # Moments about a distant origin cancel. It moves rarely, to keep online sums valid.
-            if shifts[d] ** 2 > 1e4 * scatter[k, d, min(d, last - 1)] + floor[d]:
-                moved[k, d] = means[k, d]
-    return means, scatter, moved
+# Moments about an origin this many variances away, squared, have lost four digits.
+_FAR = 1e4
 
 
 class Elliptical(Family):
@@ -60,169 +30,191 @@ class Elliptical(Family):
     covariance_type: str
     means_: Floats
     covariances_: Floats
-    _constant = ("_floor",)
+    # The moments are taken about origins that seldom move, so that online sums stay valid.
+    keeps = {"origins_": BY_FEATURE, "floor_": ("feature",), "changes_": ("feature",)}
+    changes_: Floats | None = None
 
-    def _log_constant(self, n_seen: Any) -> Any:
+    @property
+    def learns(self) -> tuple[Parameter, ...]:  # type: ignore[override]
+        """The means and the covariances."""
+        if self.covariance_type not in _LEARNS:
+            raise covariance.unknown_type(self.covariance_type)
+        return _LEARNS[self.covariance_type]
+
+    def _log_constant(self, n_seen: Floats | int) -> Floats | float:
         """Give the log-density at the mean, for an identity covariance."""
-        return _LOG_PEAK * n_seen
-
-    def _not_telling(self) -> tuple[str, ...]:
-        return ("covariances_init",) * (self.covariance_type == "tied")
+        return covariance.LOG_PEAK * n_seen
 
     def _dofs(self) -> Floats:
         return _NO_DOFS
 
-    def _trust(self, weights: Floats, distances: Floats, n_seen: Any) -> tuple[Floats, Statistics]:
+    def _trust(
+        self, weights: Floats, distances: Floats, n_seen: Floats | int
+    ) -> tuple[Floats, Statistics]:
         """Give the weights with which rows enter the moments, and any further statistics."""
         return weights, {}
 
     def _stacked(self) -> Floats:
-        stacked = np.asarray(self.covariances_, dtype=float)
-        return covariance.stack(self.covariance_type, stacked, *self.means_.shape)
+        covariances = np.asarray(self.covariances_, float)
+        return covariance.stack(self.covariance_type, covariances, *self.means_.shape)
+
+    def _whiteners(self) -> Floats:
+        stacked = self._stacked()
+        return covariance.whiten(stacked) if stacked.shape[2] == 1 else self._factorised()
 
     @derived("covariances_")
-    def _whiten(self) -> tuple[Floats, Floats]:
+    def _factorised(self) -> Floats:
         return covariance.whiten(self._stacked())
 
-    def survey(self, X: Any) -> Statistics | None:
+    def survey(self, X: Table) -> Statistics | None:
         """Measure the columns' changes, since a sample may miss all those of a quiet one."""
-        if self._is_given() or "means_" in vars(self):
+        if "means_" in vars(self) or is_given(self):
             return None
         changes = np.fmax(np.abs(np.diff(self.encode(X).T)), 0)
         return {"sum": changes.sum(axis=1), "count": np.count_nonzero(changes, axis=1)}
 
     def prepare(self, found: Statistics) -> None:
         """Note each column's usual change."""
-        self._changes = found["sum"] / np.maximum(found["count"], 1)
+        self.changes_ = found["sum"] / np.maximum(found["count"], 1)
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
-        shape = covariance.public_shape(self.covariance_type, n_states, X.shape[1])
-        means, variances, self._floor = covariance.measure(
-            X, self.__dict__.pop("_changes", np.zeros(X.shape[1]))
-        )
-        if self.covariance_type in ("full", "tied"):
-            variances = np.diag(variances)
-        self.means_ = means[None].repeat(n_states, axis=0)
-        self.covariances_ = np.full(shape, variances.mean() if len(shape) == 1 else variances)
-        self._origins = self.means_.copy()
+        changes = np.zeros(X.shape[1]) if self.changes_ is None else self.changes_
+        means, variances, self.floor_ = covariance.measure(X, changes)
+        kind = self.covariance_type
+        self.covariances_ = covariance.from_variances(kind, variances, n_states, len(X))
+        self.origins_ = means[None].repeat(n_states, axis=0)
+        self.means_ = self.origins_.copy()
 
-    def _shaped(self, name: str, values: Floats) -> Floats:
-        if name != "covariances":
-            self._origins = super()._shaped(name, values).copy()
-            return self._origins.copy()
-        n_states, n_features = self.means_.shape
-        stacked = covariance.stack(self.covariance_type, values, n_states, n_features)
-        variances = covariance.variances(stacked)
-        valid = variances.min() > 0
-        if valid and stacked.shape[2] > 1:
-            scaled = stacked / np.sqrt(variances[:, None]) / np.sqrt(variances[:, :, None])
-            valid = np.allclose(scaled, scaled.mT) and np.linalg.eigvalsh(scaled).min() > 0
-        if not valid:
-            raise ValueError("covariances must be symmetric and positive definite.")
-        self._floor = np.minimum(vars(self).get("_floor", np.inf), variances.min(axis=0))
-        return values.reshape(covariance.public_shape(self.covariance_type, n_states, n_features))
-
-    def _state_arrays(self, n_states: int) -> list[str]:
-        """Name the attributes whose first axis runs over the states."""
-        shared = ("_floor", "covariances_" if self.covariance_type == "tied" else None)
-        return [name for name in super()._state_arrays(n_states) if name not in shared]
-
-    def _free_values(self) -> dict[str, int]:
-        """Count the free values in each parameter."""
-        free = covariance.count_free(self.covariance_type, *self.means_.shape)
-        return super()._free_values() | {"covariances": free}
-
-    def _log_kernel(self, X: Floats, constants: Any, dofs: Floats) -> tuple[Floats, bool]:
-        """Add the log-determinants to `constants`, or leave out both if these are None."""
-        (whiteners, log_scales), means = self._whiten(), np.asarray(self.means_, dtype=float)
-        if (
-            X.shape[1:] != means.shape[1:]
-            or whiteners.shape[:2] != means.shape
-            or len(dofs) not in (0, len(means))
-        ):
-            raise ValueError(f"Rows of shape {X.shape[1:]} and the parameters do not fit together.")
-        peaks = 0 * log_scales if constants is None else log_scales + constants
-        return log_kernel(in_rows(X), means, whiteners, peaks, dofs)
+    def adopt_given(self) -> Self:
+        """Also take moments about the given means, and keep the floor below given variances."""
+        super().adopt_given()
+        least = covariance.variances(self._stacked()).min(axis=0)
+        self.origins_ = self.means_.copy()
+        self.floor_ = np.minimum(vars(self).get("floor_", np.inf), least)
+        return self
 
     def log_likelihood(self, X: Floats) -> Floats:
         """Give each row's log-density in each state, with its missing values integrated out."""
-        dofs = self._dofs()
-        out, has_gaps = self._log_kernel(X, self._log_constant(X.shape[1]), dofs)
+        dofs, whiteners = self._dofs(), self._whiteners()
+        out, has_gaps = log_kernel(X, self.means_, whiteners, self._log_constant(X.shape[1]), dofs)
         if has_gaps:
-            if np.isnan(self._whiten()[1]).any():
-                raise ValueError("covariances must be symmetric and positive definite.")
-            gaps = np.flatnonzero(np.isnan(X).any(axis=1))
-            for part in condition(X[gaps], self.means_, self._stacked()):
-                squares = part.distances
-                if len(dofs):
-                    squares = (dofs + part.n_seen) * np.log1p(squares / dofs)
-                falls = (squares + part.log_determinants) / 2
-                out[gaps[part.rows]] = self._log_constant(part.n_seen) - falls
+            rows = np.flatnonzero(np.isnan(np.einsum("td->t", X)))
+            n_seen, squares, log_scales = self._partial_distances(X[rows], whiteners)
+            if len(dofs):
+                squares = (dofs + n_seen) * np.log1p(squares / dofs)
+            out[rows] = (self._log_constant(n_seen) + log_scales - squares / 2) * (n_seen > 0)
         return out
+
+    def _partial_distances(self, X: Floats, whiteners: Floats) -> tuple[Floats, Floats, Floats]:
+        """Count the values of rows with gaps, and give their squared distances and log-scales."""
+        n_seen, found = (
+            np.einsum("td->t", (X == X).astype(float)),
+            np.empty((2, len(whiteners), len(X))),
+        )
+        for k, (mean, whitener) in enumerate(zip(self.means_, whiteners, strict=True)):
+            found[:, k] = gaps.condition(X - mean, whitener)[:2]
+        return n_seen[:, None], found[0].T, found[1].T
 
     def statistics(self, X: Floats, weights: Floats) -> Statistics:
         """Give the weighted moments, with gaps filled by their conditional expectations."""
-        fitting = self.means_.shape == self._origins.shape == (*weights.shape[1:], *X.shape[1:])
-        if len(weights) != len(X) or not fitting:
-            raise ValueError("X and weights do not fit the numbers of features and states.")
         stats = self._moments(X, weights)
         if not math.isnan(sum(stats["sums"][0].tolist())):
             return stats
-        n_gaps = np.isnan(X).sum(axis=1)
-        stats = self._moments(X[n_gaps == 0], weights[n_gaps == 0])
-        partial = (n_gaps > 0) & (n_gaps < X.shape[1])
-        weights = weights[partial]
-        for part in condition(X[partial], self.means_, self._stacked()):
-            shares = weights[part.rows]
-            trusted, more = self._trust(shares, part.distances, part.n_seen)
-            values = part.filled + (self.means_ - self._origins)
-            product = "tk,tkd,tke->kde" if part.leftover.shape[3] > 1 else "tk,tkd,tkd->kd"
-            squares = np.einsum(product, trusted, values, values).reshape(stats["squares"].shape)
-            more["squares"] = squares + np.einsum("tk,tkde->kde", shares, part.leftover)
-            more["sums"] = np.einsum("tk,tkd->kd", trusted, values)
-            stats = add(stats, more | {"mass": trusted.sum(axis=0)})
-        return stats
+        n_gaps = np.einsum("td->t", np.isnan(X).astype(float))
+        whole, partial = n_gaps == 0, (n_gaps > 0) & (n_gaps < X.shape[1])
+        stats = self._moments(X.compress(whole, axis=0), weights.compress(whole, axis=0))
+        return add(stats, self._filled_moments(X[partial], weights[partial]))
 
     def _moments(self, X: Floats, weights: Floats) -> Statistics:
         full = self.covariance_type in ("full", "tied")
-        mass, sums, squares = moments(X, weights, self._origins, full)
+        mass, sums, squares = moments(X, weights, self.origins_, full)
         return {"mass": mass, "sums": sums, "squares": squares}
+
+    def _filled_moments(self, X: Floats, weights: Floats) -> Statistics:
+        whiteners, trusted, stats = self._whiteners(), weights, Statistics()
+        if len(self._dofs()):
+            n_seen, distances, _ = self._partial_distances(X, whiteners)
+            trusted, stats = self._trust(weights, distances, n_seen)
+        sums, squares = np.empty(self.means_.shape), np.empty(whiteners.shape)
+        for k, shares in enumerate(gaps.relevant(weights).T):
+            rows = np.flatnonzero(shares)
+            part = gaps.condition(X[rows] - self.means_[k], whiteners[k], shares[rows])
+            values = part.filled + (self.means_[k] - self.origins_[k])
+            weighted = values.T * trusted[rows, k]
+            products = weighted @ values if whiteners.shape[2] > 1 else (weighted * values.T).sum(1)
+            sums[k], squares[k] = (
+                weighted.sum(axis=1),
+                products.reshape(squares[k].shape) + part.leftover,
+            )
+        return stats | {"mass": trusted.sum(axis=0), "sums": sums, "squares": squares}
+
+    def solves_constraints(self) -> bool:
+        """Tell that it does, by one conditional maximisation for each parameter."""
+        return True
 
     def update(self, stats: Statistics) -> None:
         """Set the means and covariances. A state without any weight keeps its own."""
-        counts = stats["counts" if "counts" in stats else "mass"]
-        stacked, shape = self._stacked(), self.means_.shape
-        if not (
-            stats["squares"].shape == stacked.shape
-            and stats["sums"].shape == self._origins.shape == shape
-            and stats["mass"].shape + self._floor.shape == shape
-            and counts.shape == shape[:1]
-        ):
-            raise ValueError("The statistics do not fit the numbers of features and states.")
-        held = self._held and self._held.get("means_")
-        self.means_, spread, self._origins = _centre(
-            stats["mass"],
-            stats["sums"],
-            stats["squares"],
-            counts,
-            np.broadcast_to(held[0], len(counts)).copy() if held else _NONE_HELD,
-            self._unless_held("means", np.asarray(self.means_, dtype=float)),
-            stacked,
-            self._origins,
-            self._floor,
-        )
-        self.covariances_ = covariance.estimate(self.covariance_type, spread, counts, self._floor)
+        mass, counts = stats["mass"], stats["counts" if "counts" in stats else "mass"]
+        filled = None if counts[counts.argmin()] > EMPTY else counts > EMPTY
+        if filled is not None:
+            mass, counts = np.maximum(mass, 1e-300), np.maximum(counts, 1e-300)
+        shift = stats["sums"] / mass[:, None]
+        means, squared = self.origins_ + shift, _outer(shift, stats["squares"])
+        scatter = stats["squares"] / mass[:, None, None] - squared
+        if "means" in self.held_ or "means" in self.ties_:
+            means, best = self._constrained_means(means, mass), means
+            scatter += _outer(means - best, scatter)
+        if counts is not mass:
+            scatter *= (mass / counts)[:, None, None]
+        if filled is not None:
+            scatter = np.where(filled[:, None, None], scatter, self._stacked())
+            if "means" not in self.ties_:
+                means = np.where(filled[:, None], means, self.means_)
+        kind = self.covariance_type
+        self.covariances_ = covariance.estimate(self, kind, scatter, counts, self.floor_)
+        self.means_ = means
+        far = covariance.variances(squared - _FAR * scatter) > self.floor_
+        if np.count_nonzero(far):
+            self.origins_ = np.where(far, means, self.origins_)
+
+    def _constrained_means(self, best: Floats, mass: Floats) -> Floats:
+        """Give the allowed means that are nearest to the `best`, by generalised least squares."""
+        curvature = mass[:, None, None] * covariance.precisions(self._stacked())
+        gradient = (curvature @ (best - self.means_)[:, :, None])[:, :, 0]
+        index = Coordinates(self, [_MEANS], by_state=True).index
+        return self.means_ + newton_step(index, curvature, gradient)
+
+    def expected_gradient(self, X: Floats, weights: Floats) -> dict[str, Floats]:
+        """Differentiate by the means and covariances, from the moments."""
+        return self._slopes(self.statistics(X, weights))
+
+    def _slopes(self, stats: Statistics) -> dict[str, Floats]:
+        mass, counts = stats["mass"], stats["counts" if "counts" in stats else "mass"]
+        precisions, offsets = covariance.precisions(self._stacked()), self.means_ - self.origins_
+        sums, squares = stats["sums"] - mass[:, None] * offsets, stats["squares"]
+        if squares.shape[2] == 1:
+            inverse = covariance.variances(precisions)[:, :, None]
+            scatter = squares - (offsets * (sums + stats["sums"]))[:, :, None]
+            slopes = (scatter * inverse - counts[:, None, None]) * inverse / 2
+        else:
+            scatter = (
+                squares
+                - offsets[:, :, None] * sums[:, None]
+                - stats["sums"][:, :, None] * offsets[:, None]
+            )
+            slopes = (precisions @ scatter @ precisions - counts[:, None, None] * precisions) / 2
+        slopes = covariance.unstack_slopes(self.covariance_type, slopes)
+        return {
+            "means": (precisions @ sums[:, :, None])[:, :, 0],
+            "covariances": self.learns[1].range.pull_back(self.covariances_, slopes),
+        }
+
+    def collapsed(self, counts: Floats) -> Mask:
+        """Mark the states whose variance has reached the floor, or is low on few steps."""
+        return covariance.collapsed(self._stacked(), self.floor_, counts, 1)
 
     def _draw_noise(self, states: Ints, rng: np.random.Generator) -> Floats:
-        stacked = self._stacked()
-        noise = rng.standard_normal((len(states), stacked.shape[1]))
-        if stacked.shape[2] == 1:
-            noise *= np.sqrt(stacked[:, :, 0]).take(states, axis=0)
-            return noise
-        for state, factor in enumerate(np.linalg.cholesky(stacked)):
-            rows = np.flatnonzero(states == state)
-            noise[rows] = noise.take(rows, axis=0) @ factor.T
-        return noise
+        return covariance.draw(self._stacked(), states, rng)
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Floats:
         """Draw rows of shape (n_steps, n_features)."""
@@ -230,3 +222,9 @@ class Elliptical(Family):
 
     def _scale(self, column: int) -> Floats:
         return np.sqrt(covariance.variances(self._stacked())[:, column])
+
+
+def _outer(vectors: Floats, like: Floats) -> Floats:
+    """Give each vector's outer product, or only its diagonal if the stacked `like` has no more."""
+    columns = vectors[:, :, None]
+    return columns * (columns if like.shape[2] == 1 else vectors[:, None])

@@ -4,10 +4,10 @@ from abc import abstractmethod
 
 import numpy as np
 
-from hmmkit.component import Statistics
 from hmmkit.data.tables import refuse
-from hmmkit.emissions.family import EMPTY, Family
-from hmmkit.engine.arrays import Floats
+from hmmkit.emissions.family import Family
+from hmmkit.engine.arrays import Floats, Mask
+from hmmkit.model.component import EMPTY, Statistics
 
 _NEVER = -1e290  # Stands in for the logarithm of zero, which a count of zero must cancel.
 
@@ -16,6 +16,21 @@ def check_counts(X: Floats, family: object) -> None:
     """Refuse values that are negative or not whole."""
     rule = f"{type(family).__name__} takes whole numbers from 0 up"
     refuse(X, (X < 0) | (np.floor(X) < X), rule)
+
+
+def check_spread(spreads: Floats, least: float, family: object) -> None:
+    """Refuse columns so narrow that rounding errors would outweigh their log-densities."""
+    if ((spreads > 0) & (spreads < least)).any():
+        raise ValueError(
+            f"X varies by less than {least:g} of its size, which {type(family).__name__} cannot "
+            "resolve. Use Gaussian, which is the same distribution there."
+        )
+
+
+def narrowest(concentrations: Floats, limit: float) -> Mask:
+    """Mark the states that reach a limit in a column in which another state does not."""
+    reached = concentrations > limit / 2
+    return np.asarray((reached & ~reached.all(axis=0)).any(axis=1))
 
 
 class Exponential(Family):
@@ -70,9 +85,19 @@ class Exponential(Family):
         sums = self._terms(X)[0] @ weights
         return {"sums": sums.reshape(-1, X.shape[1], weights.shape[1]).mT}
 
+    def solves_constraints(self) -> bool:
+        """Tell whether all parameters are shared alike, so that the sums can be pooled."""
+        groups = [self.ties_.get(parameter.name) for parameter in self.learns]
+        alike = all(np.array_equal(each, groups[0]) for each in groups)  # type: ignore[arg-type]
+        return alike and not (self.ties_ and self.held_)
+
+    def _unless_held(self, name: str, values: Floats) -> Floats:
+        held = self.held_.get(name)
+        return values if held is None else np.where(np.isnan(held), values, held)
+
     def update(self, stats: Statistics) -> None:
         """Set the parameters. Those of a state or column without any weight stay as they are."""
-        counts, *sums = stats["sums"]
+        counts, *sums = (self.pooled(self.learns[0].name, each) for each in stats["sums"])
         filled = counts > EMPTY
         averages = (np.where(filled, total, 1) / np.where(filled, counts, 1) for total in sums)
         for name, value in self._estimate(*averages).items():

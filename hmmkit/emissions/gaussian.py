@@ -1,10 +1,11 @@
 """Normal observations."""
 
-from typing import Any, Self
+from typing import Self
 
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.elliptical import Elliptical
 
 
@@ -28,8 +29,7 @@ class Gaussian(Elliptical):
         (n_features, n_features) if tied and (n_states,) if spherical.
     """
 
-    _ranges = {"means": "finite", "covariances": "finite"}
-    _ns_per_value = 0.5
+    nanoseconds = 0.5
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Gaussian(Elliptical):
         cls, means: ArrayLike, covariances: ArrayLike, covariance_type: str = "full"
     ) -> Self:
         """Build from known values, shaped as the attributes, or flat for one feature."""
-        return cls(covariance_type, means_init=means, covariances_init=covariances)._adopt()
+        return cls(covariance_type, means_init=means, covariances_init=covariances).adopt_given()
 
-    def _marginal(self, column: int) -> Any:
+    def _marginal(self, column: int) -> Marginal:
         return stats.norm(self.means_[:, column], self._scale(column))

@@ -1,19 +1,25 @@
 """Several components of any family in each state."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from hmmkit.checks import check_count, check_probabilities
-from hmmkit.component import TINY, Axes, Statistics
+from hmmkit.checks import check_count
 from hmmkit.data.clustering import cluster
-from hmmkit.emissions.base import Emission
+from hmmkit.data.tables import Table
+from hmmkit.emissions import starting
+from hmmkit.emissions.base import Emission, Marginal
 from hmmkit.emissions.blend import Mixed
-from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.engine.arrays import Array, Floats, Ints, Mask, log
+from hmmkit.model.component import TINY, Statistics, merged
+from hmmkit.model.domains import simplex_gradient
+from hmmkit.model.parameter import Parameter
+
+_MOST_COMPONENTS = 1024
 
 
 class Mixture(Emission):
@@ -34,6 +40,10 @@ class Mixture(Emission):
         All components; state `k` has those from ``k * n_components`` on.
     """
 
+    learns = (Parameter("weights", ("state", "component"), "simplex"),)
+    keeps = {}
+    weights_: Floats
+
     def __init__(
         self, emission: Emission, n_components: int = 2, *, weights_init: ArrayLike | None = None
     ) -> None:
@@ -44,14 +54,12 @@ class Mixture(Emission):
     @classmethod
     def from_params(cls, weights: ArrayLike, emission: Emission) -> Self:
         """Build from `weights` of shape (n_states, n_components) and all the components."""
-        weights = check_probabilities("weights", weights, 2)
-        if emission.n_states() not in (None, weights.size):
-            raise ValueError(
-                f"The weights need {weights.size} components, not {emission.n_states()}."
-            )
-        mixture = cls(emission._as_given(), weights.shape[1], weights_init=weights)
-        mixture.weights_, mixture.emission_ = weights.copy(), emission._as_given()
-        return mixture
+        n_components = np.atleast_2d(weights).shape[1]
+        mixture = cls(emission, n_components, weights_init=weights).adopt_given()
+        if emission.n_states() not in (None, size := mixture.weights_.size):
+            raise ValueError(f"The weights need {size} components, not {emission.n_states()}.")
+        mixture.emission_ = emission.as_given()
+        return mixture.as_given()
 
     @property
     def reads_names(self) -> bool:  # type: ignore[override]
@@ -59,16 +67,29 @@ class Mixture(Emission):
         return self.emission.reads_names
 
     @property
+    def lookback(self) -> int:  # type: ignore[override]
+        """How many earlier rows the components need."""
+        return self.emission.lookback
+
+    @property
     def _inner(self) -> Emission:
         if "emission_" not in vars(self):
             self.emission_: Emission = clone(self.emission)
         return self.emission_
 
-    def _children(self) -> dict[str, Any]:
+    def children(self) -> dict[str, Emission]:
         """Give the components, whose parameters go by their own names."""
         return {"": self._inner}
 
-    def survey(self, X: Any) -> Statistics | None:
+    def fanout(self) -> int:
+        """Give the number of components."""
+        return self.n_components
+
+    def named_columns(self) -> set[str]:
+        """Give those of the components."""
+        return self.emission.named_columns()
+
+    def survey(self, X: Table) -> Statistics | None:
         """Survey as the components do."""
         return self._inner.survey(X)
 
@@ -76,47 +97,43 @@ class Mixture(Emission):
         """Prepare the components."""
         self._inner.prepare(found)
 
-    def encode(self, X: Any) -> Any:
+    def encode(self, X: Table) -> Table:
         """Encode as the components do."""
         return self._inner.encode(X)
 
-    def features(self, X: Any) -> Floats:
+    def encode_steps(self, X: Table, ages: Ints) -> Table:
+        """Encode as the components do."""
+        return self._inner.encode_steps(X, ages)
+
+    def features(self, X: Table) -> Floats:
         """Give the components' features."""
         return self._inner.features(X)
 
-    def _is_given(self) -> bool:
-        """Tell whether the components have starting values."""
-        return self.emission._is_given()
-
-    def _as_given(self) -> Self:
+    def as_given(self) -> Self:
         """Give a copy whose arguments hold the present weights and components."""
-        twin = super()._as_given()
-        twin.emission = self._inner._as_given()
+        twin = super().as_given()
+        twin.emission = self._inner.as_given()
         return twin
 
-    def initialize(self, X: Any, n_states: int, rng: np.random.Generator) -> None:
+    def initialize(self, X: Table, n_states: int, rng: np.random.Generator) -> None:
         """Start from the given values, or else from clusters within clusters."""
-        shape = n_states, check_count("n_components", self.n_components)
-        self._inner._begin(X, shape[0] * shape[1], rng)
-        self.weights_ = np.full(shape, 1 / shape[1])
-        if not self._is_given():
+        m = check_count("n_components", self.n_components, 1, _MOST_COMPONENTS)
+        starting.begin(self._inner, X, n_states * m, rng)
+        self.weights_ = np.full((n_states, m), 1 / m)
+        if not starting.is_given(self._inner):
             self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)
-        if self.weights_init is not None:
-            self.weights_ = check_probabilities("weights", self.weights_init, 2)
-            if self.weights_.shape != shape:
-                raise ValueError(f"weights must have the shape {shape}, not {self.weights_.shape}.")
 
-    def fit_labels(self, X: Any, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
+    def fit_labels(self, X: Table, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Cluster each state's rows into its components."""
         points, parts, m = self.features(X), np.full(len(labels), -1), self.n_components
         for state in np.unique(labels[labels >= 0]):
             rows = np.flatnonzero(labels == state)
             parts[rows] = state * m + cluster(points[rows], m, rng)
         self._inner.fit_labels(X, parts, n_states * m, rng)
-        sizes = np.bincount(parts + 1, minlength=n_states * m + 1)[1:].reshape(-1, m) + 1.0
-        self.weights_ = sizes / sizes.sum(axis=1, keepdims=True)
+        sizes = np.bincount(parts + 1, minlength=n_states * m + 1)[1:].reshape(-1, m)
+        self._update_weights(sizes.astype(float) + 1)
 
-    def _joint(self, X: Any) -> tuple[Floats, Floats, Floats]:
+    def _joint(self, X: Table) -> tuple[Floats, Floats, Floats]:
         """Give scaled densities of shape (n_components, n_steps, n_states), their sum and scale."""
         scores = self._inner.log_likelihood(X).reshape(len(X), *self.weights_.shape)
         joint = scores.transpose(2, 0, 1).copy()
@@ -126,58 +143,69 @@ class Mixture(Emission):
         joint *= self.weights_.T[:, None]
         return joint, joint.sum(axis=0), top
 
-    def log_likelihood(self, X: Any) -> Floats:
+    def log_likelihood(self, X: Table) -> Floats:
         """Give each row's log-density in each state."""
         _, total, top = self._joint(X)
         # Dividing by the weights' own sum leaves exact zeros for a missing row.
         return top + log(total / self.weights_.T.copy().sum(axis=0))
 
-    def statistics(self, X: Any, weights: Floats) -> Statistics:
-        """Share each state's weight among its components."""
+    def _shares(self, X: Table, weights: Floats) -> tuple[Floats, Floats]:
+        """Share each state's weight among its components, and add that up over the rows."""
         joint, total, _ = self._joint(X)
         joint *= weights / np.maximum(total, 1e-300)
         shares = joint.transpose(1, 2, 0).reshape(len(X), self.weights_.size)
-        return {"sizes": np.einsum("mtk->km", joint), "inner": self._inner.statistics(X, shares)}
+        return shares, np.einsum("mtk->km", joint)
+
+    def statistics(self, X: Table, weights: Floats) -> Statistics:
+        """Give the components' sizes and statistics."""
+        shares, sizes = self._shares(X, weights)
+        return {"sizes": sizes, "inner": self._inner.expected_statistics(X, shares)}
+
+    def solves_constraints(self) -> bool:
+        """Tell that it does: the weights are proportions, and the components see to their own."""
+        return True
+
+    def _update_weights(self, sizes: Floats) -> None:
+        sizes = self.pooled("weights", sizes)
+        self.weights_ = sizes / sizes.sum(axis=1, keepdims=True)
+        self.restore_held()
 
     def update(self, stats: Statistics) -> None:
         """Set the weights and the components."""
-        sizes = stats["sizes"] + TINY
-        self.weights_ = sizes / sizes.sum(axis=1, keepdims=True)
-        self._inner.update(stats["inner"])
+        self._update_weights(stats["sizes"] + TINY)
+        self._inner.maximize(stats["inner"])
+
+    def expected_gradient(self, X: Table, weights: Floats) -> dict[str, Floats]:
+        """Differentiate by the weights and by the components' parameters."""
+        shares, sizes = self._shares(X, weights)
+        own = {"weights": simplex_gradient(self.weights_, sizes, self.held_.get("weights"))}
+        return merged(own, self._inner.expected_gradient(X, shares))
+
+    def collapsed(self, counts: Floats) -> Mask:
+        """Mark the states that have a collapsed component."""
+        sizes = (counts[:, None] * self.weights_).ravel()
+        marks = self._inner.collapsed(sizes) & (sizes > 0.5)
+        return np.asarray(marks.reshape(self.weights_.shape).any(axis=1))
 
     def log_prior(self) -> float:
         """Give the log-prior of the weights and the components."""
         return self._inner.log_prior() + TINY * float(np.log(self.weights_ + 1e-300).sum())
 
-    def n_states(self) -> int:
-        """Give the number of states."""
-        return len(self._fitted("weights_"))
-
-    def _free_values(self) -> dict[str, int]:
-        """Count the free weights."""
-        return {"weights": self.weights_.size - len(self.weights_)}
-
-    def reorder(self, order: Ints) -> None:
-        """Renumber the states, each with its components."""
-        self.weights_ = self.weights_[order]
-        self._inner.reorder(np.arange(self.weights_.size).reshape(len(order), -1)[order].ravel())
-
-    def _hold(self, name: str, states: Array) -> None:
-        """Keep the weights, or a parameter of the components, in some states."""
-        super()._hold(name, states if name == "weights" else states.repeat(self.n_components))
-
-    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
-        """Label the components by their state and number."""
-        numbers = range(self.n_components)
-        parts = [f"{state}/{number}" for state in states for number in numbers]
-        return {"weights": [states, numbers]} | self._inner._axes(parts, columns)
-
-    def sample(self, states: Ints, rng: np.random.Generator) -> Any:
-        """Draw a component for each step, and an observation from it."""
+    def _components(self, states: Ints, rng: np.random.Generator) -> Ints:
         passed = self.weights_.cumsum(axis=1)[states, :-1] <= rng.random((len(states), 1))
-        return self._inner.sample(states * self.n_components + passed.sum(axis=1), rng)
+        return np.asarray(states * self.n_components + passed.sum(axis=1))
 
-    def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
+    def sample(self, states: Ints, rng: np.random.Generator) -> Table:
+        """Draw a component for each step, and an observation from it."""
+        return self._inner.sample(self._components(states, rng), rng)
+
+    def fill(
+        self, X: pd.DataFrame, states: Ints, ages: Ints, rng: np.random.Generator
+    ) -> dict[Hashable, Array]:
+        """Draw as `sample` does, given the other columns."""
+        return self._inner.fill(X, self._components(states, rng), ages, rng)
+
+    def marginals(self, X: pd.DataFrame) -> dict[Hashable, Marginal]:
         """Give the mixture for each column."""
         matrix = (
             np.eye(len(self.weights_)).repeat(self.n_components, axis=1) * self.weights_.ravel()

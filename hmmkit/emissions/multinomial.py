@@ -1,17 +1,22 @@
 """Counts of several outcomes that share a total."""
 
-from typing import Any, Self
+from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 
-from hmmkit.checks import check_sums
-from hmmkit.component import TINY, Statistics
 from hmmkit.data.clustering import standardise
+from hmmkit.emissions import starting
+from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.exponential import Exponential, check_counts
+from hmmkit.emissions.family import BY_FEATURE
 from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.model.component import TINY, Statistics
+from hmmkit.model.domains import simplex_gradient
+from hmmkit.model.parameter import Parameter
 from hmmkit.special import log_factorial
 
 
@@ -32,9 +37,9 @@ class Multinomial(Exponential):
     probs_ : ndarray of shape (n_states, n_features)
     """
 
-    _ranges = {"probs": "between 0 and 1"}
-    _blur = 0.05
-    _usual_total = 1
+    learns = (Parameter("probs", BY_FEATURE, "simplex"),)
+    keeps = {"usual_total_": ()}
+    usual_total_ = 1
     probs_: Floats
 
     def __init__(self, n_trials: int | None = None, *, probs_init: ArrayLike | None = None) -> None:
@@ -44,12 +49,7 @@ class Multinomial(Exponential):
     @classmethod
     def from_params(cls, probs: ArrayLike, n_trials: int | None = None) -> Self:
         """Build from `probs` of shape (n_states, n_features), whose rows sum to 1."""
-        return cls(n_trials, probs_init=probs)._adopt()
-
-    def _shaped(self, name: str, values: Floats) -> Floats:
-        values = super()._shaped(name, values)
-        check_sums(name, values.sum(axis=1))
-        return values
+        return cls(n_trials, probs_init=probs).adopt_given()
 
     def _check_support(self, X: Floats) -> None:
         if X.shape[1] < 2:
@@ -60,7 +60,7 @@ class Multinomial(Exponential):
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         super()._set_defaults(X, n_states)
-        self._usual_total = max(int(np.median(np.nansum(X, axis=1))), 1)
+        self.usual_total_ = max(int(np.median(np.nansum(X, axis=1))), 1)
 
     def _sufficient(self, x: Floats) -> list[Floats]:
         return [x]
@@ -95,25 +95,42 @@ class Multinomial(Exponential):
 
     def update(self, stats: Statistics) -> None:
         """Set the probabilities in proportion to the counts."""
-        self.probs_ = self._estimate(stats["counts"])["probs"]
+        self.probs_ = self._estimate(self.pooled("probs", stats["counts"]))["probs"]
+
+    def expected_gradient(self, X: Floats, weights: Floats) -> dict[str, Floats]:
+        """Differentiate by the probabilities, from the counts."""
+        counts = self.statistics(X, weights)["counts"]
+        return {"probs": simplex_gradient(self.probs_, counts, self.held_.get("probs"))}
 
     def features(self, X: Floats) -> Floats:
         """Give the square roots of the shares, which do not depend on the total."""
         return standardise(np.sqrt(X / np.maximum(np.nansum(X, axis=1, keepdims=True), 1)))
 
-    def _free_values(self) -> dict[str, int]:
-        """Count the free probabilities."""
-        return {"probs": self.probs_.size - len(self.probs_)}
+    def fit_labels(self, X: Floats, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
+        """Count by label, and mix in the overall frequencies so that no outcome is ruled out."""
+        starting.fit_labels(self, X, labels, n_states, rng, blur=0.05)
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:
         """Draw counts of shape (n_steps, n_features)."""
-        return rng.multinomial(self.n_trials or self._usual_total, self.probs_[states])
+        return rng.multinomial(self.n_trials or self.usual_total_, self.probs_[states])
 
-    def _marginal(self, column: int, totals: Any = None) -> Any:
+    def fill(
+        self, X: pd.DataFrame, states: Ints, ages: Ints, rng: np.random.Generator
+    ) -> dict[Hashable, Array]:
+        """Draw counts with each row's total, if it is known."""
+        return dict(
+            zip(X.columns, rng.multinomial(self._totals(X), self.probs_[states]).T, strict=True)
+        )
+
+    def _totals(self, X: pd.DataFrame) -> Ints:
+        return np.nan_to_num(
+            self.encode(X).sum(axis=1), nan=self.n_trials or self.usual_total_
+        ).astype(int)
+
+    def _marginal(self, column: int, totals: Ints | None = None) -> Marginal:
         return scipy_stats.binom(totals, self.probs_[:, column])
 
-    def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
+    def marginals(self, X: pd.DataFrame) -> dict[Hashable, Marginal]:
         """Give each column's binomial distribution, given the row's total if it is known."""
-        totals = np.nan_to_num(self.encode(X).sum(axis=1), nan=self.n_trials or self._usual_total)
-        trials = totals.astype(int)[:, None]
+        trials = self._totals(X)[:, None]
         return {label: self._marginal(column, trials) for column, label in enumerate(X.columns)}

@@ -1,19 +1,21 @@
 """Counts that vary more than a Poisson's."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 from scipy.special import digamma
 
-from hmmkit.component import TINY, Statistics
 from hmmkit.data.clustering import standardise
 from hmmkit.data.tables import column_means
+from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.exponential import check_counts
-from hmmkit.emissions.family import EMPTY, Family, scoring_statistics, scoring_step
+from hmmkit.emissions.family import BY_FEATURE, Family, shape_statistics, shape_step
 from hmmkit.engine.arrays import Array, Floats, Ints
+from hmmkit.model.component import EMPTY, TINY, Statistics
+from hmmkit.model.parameter import Parameter
 from hmmkit.special import log_negative_binomial
 
 
@@ -31,7 +33,10 @@ class NegativeBinomial(Family):
         The variance is ``means_ + means_**2 / shapes_``, so a large shape gives the Poisson.
     """
 
-    _ranges = {"means": "positive", "shapes": "positive"}
+    learns = (
+        Parameter("means", BY_FEATURE, "positive"),
+        Parameter("shapes", BY_FEATURE, "positive", limits=(1e-3, 1e15)),
+    )
 
     def __init__(
         self, *, means_init: ArrayLike | None = None, shapes_init: ArrayLike | None = None
@@ -42,7 +47,7 @@ class NegativeBinomial(Family):
     @classmethod
     def from_params(cls, means: ArrayLike, shapes: ArrayLike) -> Self:
         """Build from arrays of shape (n_states, n_features) or (n_states,)."""
-        return cls(means_init=means, shapes_init=shapes)._adopt()
+        return cls(means_init=means, shapes_init=shapes).adopt_given()
 
     def _check_support(self, X: Floats) -> None:
         check_counts(X, self)
@@ -50,6 +55,16 @@ class NegativeBinomial(Family):
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         self.means_ = np.tile(column_means(X) + TINY, (n_states, 1))
         self.shapes_ = np.full(self.means_.shape, 5.0)
+
+    def fit_labels(self, X: Floats, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
+        """Match the means, and the variances too where they are far below what the shapes give."""
+        super().fit_labels(X, labels, n_states, rng)
+        members = (labels[:, None] == np.arange(n_states)).T
+        squares = np.nan_to_num(X - self.means_[labels]) ** 2
+        variances = (members @ squares) / np.maximum(members @ (X == X).astype(float), 1)
+        matched = self.means_**2 / np.maximum(variances, self.means_)
+        if not (self.held_ or self.ties_):
+            self.shapes_ = np.maximum(self.shapes_, matched.min(axis=0))
 
     def _by_value(self, X: Floats) -> Iterator[tuple[Floats, Ints, Floats, Floats]]:
         """Yield each column's distinct counts, each row's place in them or -1, and parameters."""
@@ -78,18 +93,26 @@ class NegativeBinomial(Family):
             table = values * np.ones(len(mean))
             slopes = digamma(table + shape) - digamma(shape) - np.log1p(mean / shape)
             slopes = shape * (slopes + (mean - table) / (mean + shape))
-            shares: Any = np.array(
+            shares = np.array(
                 [np.bincount(places + 1, w, len(values) + 1)[1:] for w in weights.T]
             ).T
             sums = {"counts": shares.sum(axis=0), "sums": (shares * table).sum(axis=0)}
-            columns.append(sums | scoring_statistics(shares, slopes, shape))
+            columns.append(sums | shape_statistics(shares.astype(float), slopes, shape))
         return {name: np.column_stack([each[name] for each in columns]) for name in columns[0]}
+
+    def solves_constraints(self) -> bool:
+        """Tell whether states that share a mean share a shape too, which keeps it their average."""
+        groups = self.ties_.get("means")
+        return groups is None or np.array_equal(groups, self.ties_.get("shapes", ()))
 
     def update(self, stats: Statistics) -> None:
         """Set the means, and take a step in the shapes."""
-        means = np.maximum(stats["sums"] / np.maximum(stats["counts"], EMPTY), TINY)
-        self.means_ = np.where(stats["counts"] > EMPTY, means, self.means_)
-        self.shapes_ = scoring_step(stats, self.shapes_, 1e-3, 1e6)
+        counts, sums = (self.pooled("means", stats[name]) for name in ("counts", "sums"))
+        means = np.maximum(sums / np.maximum(counts, EMPTY), TINY)
+        self.means_ = np.where(counts > EMPTY, means, self.means_)
+        # Beyond this, the variance is a Poisson's to a thousandth or better.
+        enough = np.maximum(1e6, 1e3 * self.means_.max(axis=0))
+        self.shapes_ = np.minimum(shape_step(self, self.learns[1], stats), enough)
 
     def features(self, X: Floats) -> Floats:
         """Give the logarithms, whose spread depends little on the mean."""
@@ -100,6 +123,6 @@ class NegativeBinomial(Family):
         shapes = self.shapes_[states]
         return rng.negative_binomial(shapes, shapes / (shapes + self.means_[states]))
 
-    def _marginal(self, column: int) -> Any:
+    def _marginal(self, column: int) -> Marginal:
         shapes = self.shapes_[:, column]
         return scipy_stats.nbinom(shapes, shapes / (shapes + self.means_[:, column]))

@@ -1,15 +1,18 @@
 """Counts of independent events."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from hmmkit.component import TINY
 from hmmkit.data.clustering import standardise
+from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.exponential import Exponential, check_counts
+from hmmkit.emissions.family import BY_FEATURE
 from hmmkit.engine.arrays import Array, Floats, Ints, log
+from hmmkit.model.component import TINY
+from hmmkit.model.parameter import Parameter
 from hmmkit.special import log_factorial
 
 
@@ -26,7 +29,7 @@ class Poisson(Exponential):
     rates_ : ndarray of shape (n_states, n_features)
     """
 
-    _ranges = {"rates": "at least 0"}
+    learns = (Parameter("rates", BY_FEATURE, "positive", limits=(0, np.inf)),)
     rates_: Floats
 
     def __init__(self, *, rates_init: ArrayLike | None = None) -> None:
@@ -35,7 +38,7 @@ class Poisson(Exponential):
     @classmethod
     def from_params(cls, rates: ArrayLike) -> Self:
         """Build from `rates` of shape (n_states, n_features) or (n_states,)."""
-        return cls(rates_init=rates)._adopt()
+        return cls(rates_init=rates).adopt_given()
 
     def _check_support(self, X: Floats) -> None:
         check_counts(X, self)
@@ -60,5 +63,5 @@ class Poisson(Exponential):
         """Draw counts of shape (n_steps, n_features)."""
         return rng.poisson(self.rates_[states])
 
-    def _marginal(self, column: int) -> Any:
+    def _marginal(self, column: int) -> Marginal:
         return stats.poisson(self.rates_[:, column])

@@ -3,13 +3,11 @@
 Each row is centred before it is squared, so an offset costs no precision.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
 from hmmkit.engine import simd
 from hmmkit.engine.arrays import Floats, in_rows
+from hmmkit.engine.buffers import buffer
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.tiles import STEPS, scratch, turn, unturn
 
@@ -18,17 +16,44 @@ _LANES, _ROWS = (0,) * _WIDTH, _WIDTH * STEPS
 _get, _put, _spread = simd.of_width(_WIDTH)
 
 
-@kernel
 def log_kernel(
-    X: Floats, means: Floats, whiteners: Floats, constants: Floats, dofs: Floats
+    X: Floats, means: Floats, whiteners: Floats, constants: Floats | float | None, dofs: Floats
 ) -> tuple[Floats, bool]:
-    """Give each state's constant minus half the squared distance, and tell if any is NaN.
+    """Give each state's log-density for rows without gaps, and tell if any is NaN.
 
-    `whiteners` are the inverse Cholesky factors (n_states, n_features, n_features), or only their
-    diagonals, with a last axis of 1. If there are `dofs`, the distance enters as in Student's t.
+    `whiteners` are the stacked inverse Cholesky factors, and `constants` the log-densities at the
+    mean for an identity covariance; with None, only minus half the squared distance is given. If
+    there are `dofs`, the distance enters as in Student's t.
     """
+    n_states, n = means.shape
+    if (
+        X.shape[1:] != (n,)
+        or whiteners.shape[:2] != (n_states, n)
+        or len(dofs) not in (0, n_states)
+    ):
+        raise ValueError(f"Rows of shape {X.shape[1:]} and the parameters do not fit together.")
+    peaks = np.empty(n_states)
+    peaks[:] = 0 if constants is None else constants
+    out = buffer((len(X) + -len(X) % (8 * STEPS), n_states))  # Padded as `unturn` needs.
+    X, means = np.ascontiguousarray(X, float), np.ascontiguousarray(means, float)
+    has_gaps = _log_kernel(X, means, whiteners, peaks, constants is not None, dofs, out)
+    return out[: len(X)], has_gaps
+
+
+@kernel
+def _log_kernel(
+    X: Floats,
+    means: Floats,
+    whiteners: Floats,
+    constants: Floats,
+    scaled: bool,
+    dofs: Floats,
+    out: Floats,
+) -> bool:
     (n_states, n), full = means.shape, whiteners.shape[2] > 1
-    out = np.empty((len(X) + -len(X) % (8 * STEPS), n_states))  # Padded as `unturn` needs.
+    for k in range(n_states if scaled else 0):
+        for d in range(n):
+            constants[k] += np.log(whiteners[k, d, d * full])
     tile, centred, results = scratch(n * _ROWS), scratch(n * _WIDTH), scratch(n_states * _ROWS)
     gaps = simd.full(_LANES, 0.0)
     for begin in range(0, len(X), _ROWS):
@@ -50,7 +75,7 @@ def log_kernel(
                     squares = simd.log(squares * (1 / dofs[k]) + 1.0) * (dofs[k] + n)
                 _put(results, t * n_states + k, constants[k] - squares * 0.5)
         unturn(out, begin, STEPS, results, 0, n_states, _WIDTH)
-    return out[: len(X)], bool(np.isnan(simd.total(gaps)))
+    return not simd.within(gaps, -np.inf, np.inf)
 
 
 def moments(
@@ -61,8 +86,10 @@ def moments(
     The second have the shape (n_states, n_features, n_features), or a last axis of 1 unless `full`.
     """
     n_states, n = origins.shape
+    if X.shape[1:] != (n,) or weights.shape != (len(X), n_states):
+        raise ValueError("X and weights do not fit the numbers of features and states.")
     sums = np.zeros(n_states), np.zeros((n_states, n)), np.zeros((n_states, n, n if full else 1))
-    _add_moments(in_rows(X), in_rows(weights), origins, *sums)
+    _add_moments(in_rows(X), in_rows(weights), in_rows(origins), *sums)
     return sums
 
 
@@ -101,49 +128,3 @@ def _add_moments(
                     for t in range(STEPS):
                         second += _get(weighted, t) * _get(centred, e * STEPS + t)
                     squares[k, e, d] = squares[k, d, e] = squares[k, d, e] + simd.total(second)
-
-
-class Conditioned(NamedTuple):
-    """Rows with gaps, seen from each state. The leading axes are (n_rows, n_states)."""
-
-    rows: slice
-    n_seen: Floats
-    distances: Floats  # squared, over the values seen
-    log_determinants: Floats  # of the covariance of the values seen
-    filled: Floats  # the row minus the mean, with the conditional expectation in each gap
-    leftover: Floats  # the conditional covariance of the gaps
-
-
-def condition(X: Floats, means: Floats, covariances: Floats) -> Iterator[Conditioned]:
-    """Condition each state's normal on the values seen, a chunk of rows at a time.
-
-    `covariances` has the shape of the second `moments`.
-    """
-    size = max(1, (1 << 18) // covariances.size)
-    for begin in range(0, len(X), size):
-        rows = slice(begin, begin + size)
-        seen = ~np.isnan(X[rows])
-        centred = np.where(seen[:, None], X[rows, None] - means, 0)
-        if covariances.shape[2] == 1:
-            variances = covariances[:, :, 0]
-            solved, filled = centred / variances, centred
-            log_determinants = seen @ np.log(variances).T
-            leftover = ~seen[:, None, :, None] * covariances
-        else:
-            keys = np.packbits(seen, axis=1)
-            _, firsts, which = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], True, True)
-            patterns = seen[firsts]
-            both = patterns[:, None, :, None] & patterns[:, None, None, :]
-            # A 1 on the diagonal takes a gap out of the inverse and the determinant.
-            reduced = np.where(both, covariances, np.eye(X.shape[1]))
-            precisions = np.linalg.inv(reduced) * both
-            solved = np.einsum("tkde,tke->tkd", precisions[which], centred)
-            filled = np.where(
-                seen[:, None], centred, np.einsum("kde,tke->tkd", covariances, solved)
-            )
-            log_determinants = np.linalg.slogdet(reduced).logabsdet[which]
-            neither = ~patterns[:, None, :, None] & ~patterns[:, None, None, :]
-            leftover = ((covariances - covariances @ precisions @ covariances) * neither)[which]
-        distances = np.einsum("tkd,tkd->tk", centred, solved)
-        n_seen = seen.sum(axis=1, keepdims=True, dtype=float)
-        yield Conditioned(rows, n_seen, distances, log_determinants, filled, leftover)

@@ -1,26 +1,35 @@
 """A linear model in each state."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 
-from hmmkit.component import Axes, Statistics
 from hmmkit.data.clustering import cluster, standardise
-from hmmkit.data.tables import as_floats, column_means, encode_columns, positions, width
-from hmmkit.emissions import covariance
-from hmmkit.emissions.base import Emission
-from hmmkit.emissions.family import EMPTY
-from hmmkit.emissions.gaussian import Gaussian
-from hmmkit.emissions.quadratic import condition, moments
-from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.data.tables import ColumnChoice, Table, as_floats, column_means, encode_columns
+from hmmkit.emissions import covariance, gaps
+from hmmkit.emissions.base import Marginal
+from hmmkit.emissions.conditional import Conditional
+from hmmkit.emissions.quadratic import moments
+from hmmkit.emissions.starting import is_given
+from hmmkit.engine.arrays import Array, Floats, Ints, Mask
+from hmmkit.model.component import EMPTY, Statistics
+from hmmkit.model.coordinates import Coordinates
+from hmmkit.model.numerical import newton_step
+from hmmkit.model.parameter import Parameter
+
+_LINES = (
+    Parameter("intercepts", ("state", "output")),
+    Parameter("coefs", ("state", "output", "input")),
+)
+_LEARNS = {kind: (*_LINES, each) for kind, each in covariance.declarations("output").items()}
+_ENOUGH_ROWS = 20  # To be sure that an output has only two values.
 
 
-class Regression(Emission):
+class Regression(Conditional):
     """Each state has its own linear model of some columns on others, with normal noise.
 
     A row with a missing input counts as missing. `hmmkit.Lags` makes this autoregressive.
@@ -29,7 +38,8 @@ class Regression(Emission):
     ----------
     outputs : name, position or list of those, default=0
     inputs : name, position or list of those, optional
-        By default, all other columns.
+        By default, all other columns. Strings and pandas categoricals get an indicator for each
+        level but the first.
     covariance_type : {"full", "diag", "tied", "spherical"}, default="full"
         Of the noise. "tied" gives all states one variance.
     intercepts_init, coefs_init, covariances_init : array, optional
@@ -43,14 +53,19 @@ class Regression(Emission):
         Shaped as in `Gaussian`.
     """
 
-    reads_names = True
-    _constant = ("_origins", "_floor")
-    _rows = 10_000
+    keeps = {
+        "origins_": ("state", "column"),
+        "floor_": ("output",),
+        "levels_": (),
+        "n_outputs_": (),
+    }
+    intercepts_: Floats
+    covariances_: Floats
 
     def __init__(
         self,
-        outputs: Any = 0,
-        inputs: Any = None,
+        outputs: ColumnChoice = 0,
+        inputs: ColumnChoice = None,
         covariance_type: str = "full",
         *,
         intercepts_init: ArrayLike | None = None,
@@ -66,86 +81,77 @@ class Regression(Emission):
 
     @classmethod
     def from_params(
-        cls, intercepts: ArrayLike, coefs: ArrayLike, covariances: ArrayLike, **settings: Any
+        cls, intercepts: ArrayLike, coefs: ArrayLike, covariances: ArrayLike, **settings: object
     ) -> Self:
-        """Build from known values, and the constructor's first three arguments by name."""
-        given: dict[str, Any] = {
+        """Build from known values, and the constructor's other arguments by name."""
+        given = {
             "intercepts_init": intercepts,
             "coefs_init": coefs,
             "covariances_init": covariances,
         }
-        emission = cls(**settings, **given)
-        emission._adopt()
-        emission._origins = np.zeros((len(emission.coefs_), sum(emission.coefs_.shape[1:])))
-        emission._floor = 1e-6 * covariance.variances(emission._stacked()).min(axis=0)
-        return emission
+        return cls(**settings, **given).adopt_given()  # type: ignore[arg-type]
 
-    def _adopt(self) -> None:
-        """Take on the given values. `Gaussian` checks those that it has too."""
-        before = vars(self).get("coefs_")
-        names = ("intercepts", "coefs", "covariances")
-        intercepts, coefs, covariances = (
-            getattr(self, name + "_") if (given := getattr(self, name + "_init")) is None else given
-            for name in names
-        )
-        noise = Gaussian.from_params(intercepts, covariances, self.covariance_type)
-        slopes = np.array(coefs, dtype=float)
-        fits = not slopes.size % noise.means_.size and np.isfinite(slopes).all()
-        if not fits or (before is not None and before.size != slopes.size):
-            raise ValueError("coefs must be finite, of shape (n_states, n_outputs, n_inputs).")
-        self.intercepts_, self.covariances_ = noise.means_, noise.covariances_
-        self.coefs_ = slopes.reshape(*noise.means_.shape, -1)
+    @property
+    def learns(self) -> tuple[Parameter, ...]:
+        """The intercepts, the coefficients and the noise's covariances."""
+        if self.covariance_type not in _LEARNS:
+            raise covariance.unknown_type(self.covariance_type)
+        return _LEARNS[self.covariance_type]
 
-    def _not_telling(self) -> tuple[str, ...]:
-        return ("covariances_init",) * (self.covariance_type == "tied")
+    def adopt_given(self) -> Self:
+        """Also set what a fit would have measured, if there has been none."""
+        super().adopt_given()
+        if "origins_" not in vars(self):
+            self.origins_ = np.zeros((len(self.coefs_), sum(self.coefs_.shape[1:])))
+            self.floor_ = 1e-6 * covariance.variances(self._stacked()).min(axis=0)
+        return self
 
-    def _columns(self, X: Any) -> tuple[list[int], list[int]]:
-        outputs = positions(X, self.outputs)
-        others = [column for column in range(width(X)) if column not in outputs]
-        inputs = others if self.inputs is None else positions(X, self.inputs)
-        if not inputs or set(inputs) & set(outputs):
-            raise ValueError("Regression needs input columns other than its outputs; see Lags.")
-        return outputs, inputs
-
-    def encode(self, X: Any) -> Floats:
+    def encode(self, X: Table) -> Floats:
         """Give the outputs and then the inputs, as floats."""
-        outputs, inputs = self._columns(X)
-        shape = len(outputs), len(inputs)
-        if "coefs_" not in vars(self):
-            self._n_outputs = len(outputs)
-        elif self.coefs_.shape[1:] != shape:
-            raise ValueError(f"X has {shape} outputs and inputs, not {self.coefs_.shape[1:]}.")
-        return as_floats(encode_columns(as_floats, X, outputs + inputs))
+        outputs, design = encode_columns(as_floats, X, self._columns(X)[0]), self._design(X)
+        if not design.shape[1]:
+            raise ValueError("Regression needs input columns; see Autoregression for its own past.")
+        if "coefs_" in vars(self) and outputs.shape[1] != (known := self.coefs_.shape[1]):
+            raise ValueError(f"X has {outputs.shape[1]} outputs, but coefs has {known}.")
+        return np.hstack((outputs, design))
 
     def _stacked(self) -> Floats:
-        return covariance.stack(self.covariance_type, self.covariances_, *self.intercepts_.shape)
+        covariances = np.asarray(self.covariances_, float)
+        return covariance.stack(self.covariance_type, covariances, *self.intercepts_.shape)
 
     def _means(self, X: Floats) -> Floats:
         """Predict the outputs, in the shape (n_states, n_outputs, n_steps)."""
-        inputs = X[:, self.coefs_.shape[1] :]
-        means: Floats = self.coefs_ @ inputs.T + self.intercepts_[:, :, None]
+        means: Floats = self.coefs_ @ X[:, self.coefs_.shape[1] :].T + self.intercepts_[:, :, None]
         return means
 
-    def _partial_rows(self, X: Floats) -> tuple[Any, Ints]:
+    def _partial_rows(self, X: Floats) -> tuple[Mask, Ints]:
         """Tell which rows are whole, and list those that lack only some outputs."""
-        gaps, m = np.isnan(X.T), self.coefs_.shape[1]
-        whole = ~gaps.any(axis=0)
-        return whole, np.flatnonzero(~(whole | gaps[m:].any(axis=0) | gaps[:m].all(axis=0)))
+        missing, m = np.isnan(X.T), self.coefs_.shape[1]
+        whole = ~np.logical_or.reduce(missing)
+        if m == 1:
+            return whole, np.empty(0, np.intp)
+        return whole, np.flatnonzero(~(whole | missing[m:].any(axis=0) | missing[:m].all(axis=0)))
 
     def initialize(self, X: Floats, n_states: int, rng: np.random.Generator) -> None:
-        """Start from the given values, or else from clusters of one regression's residuals."""
-        m = self.__dict__.pop("_n_outputs", None) or len(positions(X, self.outputs))
-        noise = Gaussian(self.covariance_type)
-        noise.initialize(self._residuals(X, m)[0], 1, rng)
-        shape = covariance.public_shape(self.covariance_type, n_states, m)
-        self.covariances_, self._floor = np.full(shape, noise.covariances_), noise._floor
-        self._origins = np.tile(column_means(X), (n_states, 1))
-        self.intercepts_ = self._origins[:, :m].copy()
+        """Start from clusters of one regression's residuals, unless all values are given."""
+        m, kind = self.n_outputs_, self.covariance_type
+        columns = [column[column == column] for column in X.T[:m]]
+        if any(len(c) >= _ENOUGH_ROWS and len(np.unique(c)) == 2 for c in columns):
+            raise ValueError(
+                "An output has only two values, which normal noise cannot describe: each state "
+                'would take one of them. Use GLM("bernoulli").'
+            )
+        _, variances, floor = covariance.measure(self._residuals(X, m)[0], np.zeros(m))
+        # Residuals hide the rounding of the outputs, onto whose values a state could shrink.
+        roundings = np.array([*map(covariance.rounding_variance, columns)])
+        self.floor_ = np.maximum(floor, np.minimum(roundings, 0.1 * variances))
+        self.covariances_ = covariance.from_variances(kind, variances, n_states, len(X))
+        self.origins_ = np.tile(column_means(X), (n_states, 1))
+        self.intercepts_ = self.origins_[:, :m].copy()
         self.coefs_ = np.zeros((n_states, m, X.shape[1] - m))
-        self.update(self.statistics(X, np.ones((len(X), n_states))))
-        if not self._is_given():
+        if not is_given(self):
+            self.update(self.statistics(X, np.ones((len(X), n_states))))
             self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)
-        self._adopt()
 
     def _residuals(self, X: Floats, m: int) -> tuple[Floats, Floats]:
         """Give the residuals of one regression for all rows, and its scaled inputs."""
@@ -160,93 +166,111 @@ class Regression(Emission):
 
     def log_likelihood(self, X: Floats) -> Floats:
         """Give the log-density of each row's outputs in each state, given its inputs."""
-        stacked, m = self._stacked(), self.coefs_.shape[1]
+        whiteners, m = covariance.whiten(self._stacked()), self.coefs_.shape[1]
         residuals = X[:, :m].T - self._means(X)
-        whiteners, log_scales = covariance.whiten(stacked)
-        white = whiteners * residuals if stacked.shape[2] == 1 else whiteners @ residuals
-        constants = log_scales[:, None] - m * math.log(2 * math.pi) / 2
+        white = whiteners * residuals if whiteners.shape[2] == 1 else whiteners @ residuals
+        peaks = np.log(covariance.variances(whiteners)).sum(axis=1) + m * covariance.LOG_PEAK
         whole, partial = self._partial_rows(X)
-        out = np.where(whole, constants - np.square(white).sum(axis=1) / 2, 0)
+        out = np.where(whole, peaks[:, None] - np.einsum("kmt,kmt->kt", white, white) / 2, 0)
         for k in range(len(out)) if len(partial) else ():
-            for part in condition(residuals[k].T[partial], np.zeros((1, m)), stacked[k, None]):
-                falls = part.distances + part.log_determinants + part.n_seen * math.log(2 * math.pi)
-                out[k, partial[part.rows]] = -falls[:, 0] / 2
+            part = gaps.condition(centred := residuals[k].T[partial], whiteners[k])
+            n_seen = (centred == centred).sum(axis=1)
+            out[k, partial] = n_seen * covariance.LOG_PEAK + part.log_scales - part.distances / 2
         return out.T
 
     def statistics(self, X: Floats, weights: Floats) -> Statistics:
         """Give the weighted moments of the outputs and inputs together."""
         (whole, partial), m = self._partial_rows(X), self.coefs_.shape[1]
-        if weights.shape != (len(X), len(self.coefs_)) or X.shape[1] != self._origins.shape[1]:
-            raise ValueError("X and weights do not fit the numbers of features and states.")
+        if len(weights) != len(X):
+            raise ValueError("X and weights must have the same number of rows.")
         rows, shares = X.compress(whole, axis=0), weights.compress(whole, axis=0)
-        counts, sums, squares = moments(rows, shares, self._origins, True)
+        counts, sums, squares = moments(rows, shares, self.origins_, True)
         for k, means in enumerate(self._means(X[partial])) if len(partial) else ():
-            residuals = X[partial, :m] - means.T
-            for part in condition(residuals, np.zeros((1, m)), self._stacked()[k, None]):
-                rows, shares = X[partial[part.rows]], weights[partial[part.rows], k]
-                rows[:, :m] = means.T[part.rows] + part.filled[:, 0]
-                rows -= self._origins[k]
-                leftover = np.tensordot(shares, part.leftover[:, 0], 1)
-                counts[k] += shares.sum()
-                sums[k] += shares @ rows
-                squares[k] += rows.T * shares @ rows
-                squares[k, :m, :m] += leftover * np.eye(m) if leftover.shape[1] == 1 else leftover
+            rows, shares = X[partial], weights[partial, k]
+            part = gaps.condition(
+                rows[:, :m] - means.T, covariance.whiten(self._stacked())[k], shares
+            )
+            rows[:, :m] = means.T + part.filled
+            rows -= self.origins_[k]
+            counts[k] += shares.sum()
+            sums[k] += shares @ rows
+            squares[k] += rows.T * shares @ rows
+            squares[k, :m, :m] += part.leftover * (np.eye(m) if part.leftover.shape[1] == 1 else 1)
         return {"counts": counts, "sums": sums, "squares": squares}
+
+    def solves_constraints(self) -> bool:
+        """Tell that it does, by generalised least squares."""
+        return True
 
     def update(self, stats: Statistics) -> None:
         """Solve each state's weighted least squares. A state without any weight stays as it is."""
         m, counts = self.coefs_.shape[1], np.maximum(stats["counts"], 1e-300)
-        filled = (counts > EMPTY)[:, None]
         shift = stats["sums"] / counts[:, None]
         spread = stats["squares"] / counts[:, None, None] - shift[:, :, None] * shift[:, None]
-        y, x = np.hsplit(self._origins + shift, [m])
-        xx, yx = spread[:, m:, m:], spread[:, :m, m:]
-        if self._held_share("intercepts"):  # Then the lines turn about the intercepts.
-            xx = xx + x[:, :, None] * x[:, None]
-            yx = yx + (y - self.intercepts_)[:, :, None] * x[:, None]
-        # Scaling lets one small ridge cope with constant and repeated inputs in any unit.
-        unit = np.sqrt(stats["squares"].diagonal(0, 1, 2)[:, None, m:] / counts[:, None, None])
-        unit = np.where(unit > 0, unit, 1)
-        solved = np.linalg.solve(xx / unit / unit.mT + 1e-12 * np.eye(x.shape[1]), (yx / unit).mT)
-        coefs = self._unless_held("coefs", np.where(filled[:, None], solved.mT / unit, self.coefs_))
-        best = y - (coefs @ x[:, :, None])[:, :, 0]
-        intercepts = self._unless_held("intercepts", np.where(filled, best, self.intercepts_))
+        averages, filled = self.origins_ + shift, (counts > EMPTY)[:, None]
+        y, x = averages[:, :m], averages[:, m:, None]
+        if {"intercepts", "coefs"} & {*self.held_, *self.ties_}:
+            self._update_constrained(counts * filled[:, 0], averages, spread)
+        else:
+            # Scaling lets one small ridge cope with constant and repeated inputs in any unit.
+            unit = np.sqrt(stats["squares"].diagonal(0, 1, 2)[:, None, m:] / counts[:, None, None])
+            unit = unit + (unit == 0)
+            ridged = spread[:, m:, m:] / unit / unit.mT + 1e-12 * np.eye(x.shape[1])
+            coefs = np.linalg.solve(ridged, (spread[:, :m, m:] / unit).mT).mT / unit
+            self.coefs_ = np.where(filled[:, None], coefs, self.coefs_)
+            self.intercepts_ = np.where(filled, y - (self.coefs_ @ x)[:, :, 0], self.intercepts_)
 
-        residual = np.concatenate((np.broadcast_to(np.eye(m), (len(x), m, m)), -coefs), axis=2)
-        bias = (best - intercepts)[:, :, None]
-        noise, old = residual @ spread @ residual.mT + bias * bias.mT, self._stacked()
-        noise = covariance.variances(noise)[:, :, None] if old.shape[2] == 1 else noise
-        noise = np.where(filled[:, None], noise, old)
-        self.intercepts_, self.coefs_ = intercepts, coefs
-        self.covariances_ = covariance.estimate(self.covariance_type, noise, counts, self._floor)
+        bias = (y - self.intercepts_)[:, :, None] - self.coefs_ @ x
+        crossed = spread[:, :m] - self.coefs_ @ spread[:, m:]
+        noise = crossed[:, :, :m] - crossed[:, :, m:] @ self.coefs_.mT + bias * bias.mT
+        before = self._stacked()
+        noise = covariance.variances(noise)[:, :, None] if before.shape[2] == 1 else noise
+        noise = np.where(filled[:, None], noise, before)
+        self.covariances_ = covariance.estimate(
+            self, self.covariance_type, noise, counts, self.floor_
+        )
 
-    def n_states(self) -> int:
-        """Give the number of states."""
-        return len(self._fitted("coefs_"))
+    def _update_constrained(self, counts: Floats, averages: Floats, spread: Floats) -> None:
+        """Take the one Newton step that solves for the free intercepts and coefficients."""
+        (n, m, k), precisions = self.coefs_.shape, covariance.precisions(self._stacked())
+        y, x = averages[:, :m], averages[:, m:]
+        # Centred inputs are far better conditioned, but they would move constrained intercepts.
+        centre = x * ("intercepts" not in self.held_ and "intercepts" not in self.ties_)
+        z = np.c_[np.ones(n), x - centre]
+        gram = z[:, :, None] * z[:, None]
+        gram[:, 1:, 1:] += spread[:, m:, m:]
+        bias = (y - self.intercepts_)[:, :, None] - self.coefs_ @ x[:, :, None]
+        errors = bias * z[:, None]
+        errors[:, :, 1:] += spread[:, :m, m:] - self.coefs_ @ spread[:, m:, m:]
+        curvature = np.einsum("n,nab,nij->naibj", counts, precisions, gram).reshape(
+            n, m + m * k, -1
+        )
+        gradient = (counts[:, None, None] * precisions @ errors).reshape(n, -1)
+        index = Coordinates(self, _LINES, by_state=True).index
+        index = np.concatenate((index[:, :m, None], index[:, m:].reshape(n, m, k)), axis=2)
+        step = newton_step(index.reshape(n, -1), curvature, gradient).reshape(n, m, 1 + k)
+        self.intercepts_ = (
+            self.intercepts_ + step[:, :, 0] - (step[:, :, 1:] * centre[:, None]).sum(2)
+        )
+        self.coefs_ = self.coefs_ + step[:, :, 1:]
 
-    def _state_arrays(self, n_states: int) -> list[str]:
-        """Name the attributes whose first axis runs over the states."""
-        return ["intercepts_", "coefs_"] + ["covariances_"] * (self.covariance_type != "tied")
+    def collapsed(self, counts: Floats) -> Mask:
+        """Mark the states whose noise has reached the floor, or is low on few steps."""
+        return covariance.collapsed(self._stacked(), self.floor_, counts, 1 + self.coefs_.shape[2])
 
-    def _free_values(self) -> dict[str, int]:
-        """Count the free values in each parameter."""
-        free = covariance.count_free(self.covariance_type, *self.intercepts_.shape)
-        return super()._free_values() | {"covariances": free}
+    def fill(
+        self, X: pd.DataFrame, states: Ints, ages: Ints, rng: np.random.Generator
+    ) -> dict[Hashable, Array]:
+        """Draw the outputs at each row's inputs; they are missing where an input is."""
+        means = self._means(self.encode(self._blanked(X)))[states, :, np.arange(len(X))]
+        drawn = means + covariance.draw(self._stacked(), states, rng)
+        return dict(zip(self._output_labels(X), drawn.T, strict=True))
 
-    def _axes(self, states: Sequence[Any], columns: pd.Index) -> Axes:
-        """Label the parameters by the outputs and inputs."""
-        outputs, inputs = (columns[at] for at in self._columns(pd.DataFrame(columns=columns)))
-        return super()._axes(states, outputs) | {"coefs": [states, outputs, inputs]}
-
-    def sample(self, states: Ints, rng: np.random.Generator) -> Any:
-        """Refuse, since the inputs are not modelled."""
-        raise NotImplementedError("Regression cannot be sampled: it does not model its inputs.")
-
-    def marginals(self, X: pd.DataFrame) -> dict[Any, Any]:
+    def marginals(self, X: pd.DataFrame) -> dict[Hashable, Marginal]:
         """Give each output's normal distribution at each row's inputs."""
         means, scales = (
             self._means(self.encode(X)).T,
             np.sqrt(covariance.variances(self._stacked())),
         )
-        outputs = enumerate(X.columns[self._columns(X)[0]])
+        outputs = enumerate(self._output_labels(X))
         return {label: scipy_stats.norm(means[:, j], scales[:, j]) for j, label in outputs}

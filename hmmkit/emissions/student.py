@@ -1,17 +1,28 @@
 """Heavy-tailed observations."""
 
 import math
-from typing import Any, Self
+from functools import cache
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 from scipy.special import digamma, gammaln
 
-from hmmkit.component import Statistics
+from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.elliptical import Elliptical
-from hmmkit.emissions.family import scoring_statistics, scoring_step
+from hmmkit.emissions.family import shape_statistics, shape_step
+from hmmkit.emissions.quadratic import log_kernel
 from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.model.component import Statistics
+from hmmkit.model.parameter import Parameter
+
+_MOST_DOFS = 500.0  # No sample of a usual size tells more from a normal.
+
+
+@cache
+def _declare_dofs(least: float) -> Parameter:
+    return Parameter("dofs", ("state",), "positive", limits=(least, _MOST_DOFS))
 
 
 class StudentT(Elliptical):
@@ -32,8 +43,6 @@ class StudentT(Elliptical):
         The scale matrices, shaped as in `Gaussian`. The variance is ``dof / (dof - 2)`` times this.
     dofs_ : ndarray of shape (n_states,)
     """
-
-    _ranges = {"means": "finite", "covariances": "finite", "dofs": "positive"}
 
     def __init__(
         self,
@@ -60,55 +69,55 @@ class StudentT(Elliptical):
     ) -> Self:
         """Build from known values, shaped as the attributes, or flat for one feature."""
         model = cls(covariance_type, means_init=means, covariances_init=covariances, dofs_init=dofs)
-        return model._adopt()
+        return model.adopt_given()
 
-    def _not_telling(self) -> tuple[str, ...]:
-        return *super()._not_telling(), "dofs_init"
+    @property
+    def learns(self) -> tuple[Parameter, ...]:  # type: ignore[override]
+        """The means, the scale matrices and the degrees of freedom."""
+        return *super().learns, _declare_dofs(self.min_dof)
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         super()._set_defaults(X, n_states)
         self.dofs_ = np.full(n_states, max(10.0, self.min_dof))
 
-    def _shaped(self, name: str, values: Floats) -> Floats:
-        if name != "dofs":
-            return super()._shaped(name, values)
-        if values.shape not in ((), self.means_.shape[:1]):
-            raise ValueError(
-                f"dofs must be one number, or one a state, not of shape {values.shape}."
-            )
-        return np.full(len(self.means_), values)
-
     def _dofs(self) -> Floats:
         return np.asarray(self.dofs_, dtype=float)
 
-    def _log_constant(self, n_seen: Any) -> Any:
+    def _log_constant(self, n_seen: Floats | int) -> Floats:
         half = self.dofs_ / 2
-        return gammaln(half + n_seen / 2) - gammaln(half) - n_seen / 2 * np.log(2 * math.pi * half)
+        ratio: Floats = gammaln(half + n_seen / 2) - gammaln(half)
+        return ratio - n_seen / 2 * np.log(2 * math.pi * half)
 
-    def _trust(self, weights: Floats, distances: Floats, n_seen: Any) -> tuple[Floats, Statistics]:
+    def _trust(
+        self, weights: Floats, distances: Floats, n_seen: Floats | int
+    ) -> tuple[Floats, Statistics]:
         # NumPy is quick only along a long last axis, so time goes there.
         dofs, n_seen, shares = self.dofs_[:, None], np.transpose(n_seen), weights.T.copy()
         stretch = 1 + distances.T.copy() / dofs
         precision = (1 + n_seen / dofs) / stretch
         level = 1 + digamma((dofs + n_seen) / 2) - digamma(dofs / 2)
         slopes = (level - np.log(stretch) - precision) * (dofs / 2)
-        tails = scoring_statistics(shares.T, slopes.T, self.dofs_)
+        tails = shape_statistics(shares.T, slopes.T, self.dofs_)
         return (shares * precision).T, tails | {"counts": shares.sum(axis=1)}
 
     def _moments(self, X: Floats, weights: Floats) -> Statistics:
-        halves, _ = self._log_kernel(X, None, np.empty(0))
+        halves, _ = log_kernel(X, self.means_, self._whiteners(), None, np.empty(0))
         trusted, more = self._trust(weights, -2 * halves, X.shape[1])
         return super()._moments(X, trusted) | more
 
     def update(self, stats: Statistics) -> None:
         """Set the means and scales, and take a step in the degrees of freedom."""
         super().update(stats)
-        self.dofs_ = scoring_step(stats, self.dofs_, self.min_dof, 500)
+        self.dofs_ = shape_step(self, self.learns[2], stats)
+
+    def _slopes(self, stats: Statistics) -> dict[str, Floats]:
+        by_dofs = stats["pull"] - stats["curvature"] * np.log(self.dofs_)
+        return super()._slopes(stats) | {"dofs": by_dofs}
 
     def _draw_noise(self, states: Ints, rng: np.random.Generator) -> Floats:
         dofs = self.dofs_[states, None]
         noise: Floats = super()._draw_noise(states, rng) * np.sqrt(dofs / rng.chisquare(dofs))
         return noise
 
-    def _marginal(self, column: int) -> Any:
+    def _marginal(self, column: int) -> Marginal:
         return scipy_stats.t(self.dofs_, self.means_[:, column], self._scale(column))

@@ -1,15 +1,17 @@
 """Words, with a guess for those that training never saw."""
 
 import re
-from typing import Any
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from hmmkit.alphabet import Alphabet, in_order
-from hmmkit.component import TINY, Statistics
+from hmmkit.data.tables import Table
 from hmmkit.emissions.base import Emission
 from hmmkit.emissions.categorical import Categorical, one_column
 from hmmkit.engine.arrays import Floats, Ints
+from hmmkit.model.component import TINY, Labels, Statistics
 
 _RARE = 20  # Unknown words behave like words seen at most this often.
 _PARENT_WEIGHT = 4.0  # How many words' worth of trust an ending puts in its shorter ending.
@@ -48,6 +50,7 @@ class Words(Categorical):
         The probabilities of the words, and then of the kinds of unknown word and of other cases.
     """
 
+    keeps = {**Categorical.keeps, "kinds_": (), "cased_": ()}
     symbols, probs_init, pseudocount = None, None, 0.0
 
     def __init__(self, max_suffix: int = 5, smoothing: float = 0.2) -> None:
@@ -55,7 +58,7 @@ class Words(Categorical):
         self.smoothing = smoothing
 
     @classmethod
-    def from_params(cls, *values: Any, **settings: Any) -> Any:
+    def from_params(cls, *values: object, **settings: object) -> Self:
         """Refuse: the guesses come from text. Use `Categorical` for a table of known values."""
         raise NotImplementedError("Words is learned from text. Use Categorical.from_params.")
 
@@ -66,60 +69,66 @@ class Words(Categorical):
 
     def prepare(self, found: Statistics) -> None:
         """Settle the known words and the kinds of unknown word, on the first batch of text."""
-        if "_alphabet" in vars(self):
+        if "alphabet_" in vars(self):
             return
         if strangers := [word for word in found if not isinstance(word, str)]:
             raise ValueError(f"Words takes strings, but X holds {strangers[0]!r}.")
         super().prepare(found)
         rare = (word for word, count in found.items() if count <= _RARE)
-        self._kinds = Alphabet(in_order({"", *(k for word in rare for k in self._kinds_of(word))}))
-        self._cased = Alphabet(in_order({word.lower() for word in found}))
+        self.kinds_ = Alphabet(in_order({"", *(k for word in rare for k in self._kinds_of(word))}))
+        self.cased_ = Alphabet(in_order({word.lower() for word in found}))
 
     def _kind(self, word: str) -> int:
-        numbers = self._kinds.numbers
+        numbers = self.kinds_.numbers
         return next(numbers[kind] for kind in reversed(self._kinds_of(word)) if kind in numbers)
 
-    def encode(self, X: Any) -> Ints:
+    def encode(self, X: Table) -> Ints:
         """Give each word's number. Unknown words have that of their other case or their kind."""
         words = one_column(X, self)
-        codes, n = self._alphabet.encode(words), len(self._alphabet)
+        codes, n = self.alphabet_.encode(words), len(self.alphabet_)
         for step in np.flatnonzero(codes < 0).tolist():
             if isinstance(word := words[step], str):
-                lower = self._cased.numbers.get(word.lower())
-                codes[step] = n + (self._kind(word) if lower is None else len(self._kinds) + lower)
+                lower = self.cased_.numbers.get(word.lower())
+                codes[step] = n + (self._kind(word) if lower is None else len(self.kinds_) + lower)
         return codes[:, None]
 
+    def axis_labels(self, columns: pd.Index) -> dict[str, Labels]:
+        """Name the words, and then the guesses: by shape and ending, or by another case."""
+        kinds = [f"(unknown {kind[:1]} -{kind[:0:-1]})" for kind in self.kinds_.symbols]
+        cased = [f"({word} in another case)" for word in self.cased_.symbols]
+        return {"symbol": [*self.alphabet_.symbols, *kinds, *cased]}
+
     def _n_codes(self) -> int:
-        return len(self._alphabet) + len(self._kinds) + len(self._cased)
+        return len(self.alphabet_) + len(self.kinds_) + len(self.cased_)
 
     def fit_labels(self, X: Ints, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Learn the guesses, and keep them as the prior for the words' counts."""
-        words = self._alphabet.numbers
+        words = self.alphabet_.symbols.tolist()
         counts = self._count_labels(X, labels, n_states)
         known = counts[: len(words)]
         kinds = np.array([self._kind(word) for word in words])
         guesses, sizes = self._guesses(known, kinds)
 
         # A word known only in another letter case adds its tags there to the guess.
-        folds = self._cased.encode(np.array([word.lower() for word in words], dtype=object))
-        folded = np.zeros((len(self._cased), n_states))
+        folds = self.cased_.encode(np.array([word.lower() for word in words], dtype=object))
+        folded = np.zeros((len(self.cased_), n_states))
         np.add.at(folded, folds, known)
-        titled = guesses[[self._kind(word.title()) for word in self._cased.numbers]]
+        titled = guesses[[self._kind(word.title()) for word in self.cased_.symbols]]
         cased = titled + _CASE_WEIGHT * folded / (folded.sum(axis=1, keepdims=True) + 1)
         # Unknown words together are about as common as the words seen once.
         unknown = np.vstack((guesses * sizes[:, None], cased))
         unknown *= (1 + np.sum(known.sum(axis=1) == 1)) / unknown.sum()
-        self._prior = np.vstack((self.smoothing * guesses[kinds], unknown)) + TINY
-        self.update({"counts": counts})
+        self.prior_ = np.vstack((self.smoothing * guesses[kinds], unknown)) + TINY
+        self.maximize({"counts": counts})
 
     def _guesses(self, known: Floats, kinds: Ints) -> tuple[Floats, Floats]:
         """Give each kind's distribution of states, and the number of words that it is last for."""
-        numbers, totals = self._kinds.numbers, known.sum(axis=1, keepdims=True)
+        numbers, totals = self.kinds_.numbers, known.sum(axis=1, keepdims=True)
         votes = np.zeros((len(numbers), known.shape[1]))
         np.add.at(votes, kinds, known / np.sqrt(np.maximum(totals, 1)) * (totals <= _RARE))
         sizes = votes.sum(axis=1) + 0.1
-        parents = np.array([numbers[kind[:-1]] for kind in numbers])
-        depths = np.array([len(kind) for kind in numbers])
+        parents = np.array([numbers[kind[:-1]] for kind in self.kinds_.symbols])
+        depths = np.array([len(kind) for kind in self.kinds_.symbols])
         levels = [np.flatnonzero(depths == depth) for depth in range(1, depths.max() + 1)]
         for level in reversed(levels):
             np.add.at(votes, parents[level], votes[level])
@@ -129,6 +138,6 @@ class Words(Categorical):
             guesses[level] = pooled / pooled.sum(axis=1, keepdims=True)
         return guesses, sizes
 
-    def _as_given(self) -> Any:
+    def as_given(self) -> Self:
         """Give a copy whose clones keep its values, since no argument can hold the guesses."""
-        return Emission._as_given(self)
+        return Emission.as_given(self)

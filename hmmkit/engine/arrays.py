@@ -97,6 +97,11 @@ def in_rows(values: ArrayLike) -> Floats:
     return np.ascontiguousarray(values, float)
 
 
+def dense(matrix: "Floats | Sparse") -> Floats:
+    """Give a matrix that may be sparse as an array."""
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+
+
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
     """Make an empty array, or refuse at once if it is larger than the machine's memory."""
     size = math.prod(shape, start=float(np.dtype(dtype).itemsize))
@@ -106,6 +111,11 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
             f"machine has {_MEMORY / 1e9:,.1f} GB. Pass less at a time."
         )
     return np.empty(shape, dtype)
+
+
+def add_up(groups: Ints, values: Floats, n_groups: int) -> Floats:
+    """Give the sum of the values in each group."""
+    return np.asarray(np.bincount(groups, values, n_groups), float)
 
 
 def add(a: Sums, b: Sums) -> Sums:

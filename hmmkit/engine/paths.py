@@ -4,19 +4,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, allocate
-from hmmkit.engine.inference import log_filtered, posteriors, viterbi
+from hmmkit.engine.inference import filtered, log_filtered, posteriors, viterbi
 from hmmkit.engine.jit import inline, kernel
 from hmmkit.engine.schedule import pieces
 from hmmkit.engine.transitions import Moves, Transitions, prepare
 from hmmkit.engine.trellis import Offsets, Scores, Trellis
 
+_LEAST_WEIGHT = 1e-100
+_BLOCK_VALUES = 1 << 20
 
-def _incoming(transitions: Transitions) -> tuple[Ints, Ints, Floats]:
-    """List the arcs by target: each target's range, and the arcs' sources and log-weights."""
+
+def _incoming(transitions: Transitions, in_logs: bool = True) -> tuple[Ints, Ints, Floats]:
+    """List the arcs by target: each target's range, and the arcs' sources and weights."""
     sources, targets = transitions.arcs
     order = np.argsort(targets, kind="stable")
     bounds = np.searchsorted(targets[order], np.arange(transitions.n_states + 1))
-    return bounds, sources[order], transitions.log_weights.take(order, axis=1)
+    weights = transitions.log_weights if in_logs else transitions.weights
+    return bounds, sources[order], weights.take(order, axis=1)
 
 
 def path_log_probability(
@@ -150,20 +154,31 @@ def _follow(back: Array, ends: Ints) -> Ints:
 
 
 def sample_posterior(
-    startprob: ArrayLike, transitions: Moves, loglik: Scores, n: int, rng: np.random.Generator
+    startprob: ArrayLike,
+    transitions: Moves,
+    loglik: Scores,
+    n: int,
+    rng: np.random.Generator,
+    offsets: Offsets = None,
 ) -> Ints:
-    """Draw `n` paths of one sequence, given its observations.
+    """Draw `n` paths given the observations, by filtering forward and sampling backward.
 
     Returns
     -------
     ndarray of shape (n, n_steps)
     """
-    chain = prepare(transitions)
-    rows = log_filtered(startprob, chain, loglik)
-    paths = allocate((n, len(rows)), np.intp)
-    if len(rows):
-        paths[:, -1] = rng.choice(chain.n_states, n, p=np.exp(rows[-1]))
-        _draw_backward(*_incoming(chain), rows, rng, paths)
+    trellis = Trellis(startprob, transitions, loglik, offsets)
+    chain, paths = trellis.transitions, allocate((n, trellis.n_steps), np.intp)
+    if not trellis.n_steps:
+        return paths
+    # Where every move has some weight, a state whose own weight underflows is never drawn.
+    in_logs = chain.sparse or chain.extent[0] < _LEAST_WEIGHT
+    rows = (log_filtered if in_logs else filtered)(startprob, chain, loglik, offsets)
+    bounds, sources, weights = _incoming(chain, in_logs)
+    for path, uniforms in zip(paths, rng.random(paths.shape[::-1])[::-1].T, strict=True):
+        _draw_backward(
+            bounds, sources, weights, in_logs, rows, trellis.offsets, uniforms.copy(), path
+        )
     return paths
 
 
@@ -181,29 +196,37 @@ def _draw_backward(
     bounds: Ints,
     sources: Ints,
     weights: Floats,
+    in_logs: bool,
     rows: Floats,
-    rng: np.random.Generator,
-    paths: Ints,
+    offsets: Ints,
+    uniforms: Floats,
+    path: Ints,
 ) -> None:
-    cumulative = np.empty(len(sources))
-    ready_at = np.zeros(rows.shape[1], np.intp)  # Paths in the same state share its sums.
-    for t in range(len(rows) - 1, 0, -1):
-        step = min(t, len(weights) - 1)
-        for path in paths:
-            low, high = bounds[path[t]], bounds[path[t] + 1]
-            if ready_at[path[t]] != t:
-                ready_at[path[t]], top, running = t, -np.inf, 0.0
-                for arc in range(low, high):
-                    cumulative[arc] = rows[t - 1, sources[arc]] + weights[step, arc]
-                    top = max(top, cumulative[arc])
-                for arc in range(low, high):
-                    running += np.exp(cumulative[arc] - top)
-                    cumulative[arc] = running
-            path[t - 1] = sources[pick(cumulative, low, high, rng.random())]
+    n, cumulative = rows.shape[1], np.empty(rows.shape[1])
+    for sequence in range(len(offsets) - 1):
+        last, running = offsets[sequence + 1] - 1, 0.0
+        for j in range(n):
+            running += np.exp(rows[last, j]) if in_logs else rows[last, j]
+            cumulative[j] = running
+        state = path[last] = pick(cumulative, 0, n, uniforms[last])
+        for t in range(last - 1, offsets[sequence] - 1, -1):
+            step, low, top, running = min(t + 1, len(weights) - 1), bounds[state], -np.inf, 0.0
+            count = bounds[state + 1] - low
+            for arc in range(low, low + count * in_logs):
+                top = max(top, rows[t, sources[arc]] + weights[step, arc])
+            for i in range(count):
+                before, weight = rows[t, np.uintp(sources[low + i])], weights[step, low + i]
+                running += np.exp(before + weight - top) if in_logs else before * weight
+                cumulative[i] = running
+            state = path[t] = sources[low + pick(cumulative, 0, count, uniforms[t])]
 
 
 def sample_states(
-    startprob: ArrayLike, transitions: Moves, n: int, rng: np.random.Generator
+    startprob: ArrayLike,
+    transitions: Moves,
+    n: int,
+    rng: np.random.Generator,
+    offsets: Offsets = None,
 ) -> Ints:
     """Draw a path of `n` steps from the chain alone.
 
@@ -211,22 +234,32 @@ def sample_states(
     -------
     ndarray of shape (n,)
     """
-    chain = prepare(transitions)
+    chain, path = prepare(transitions), allocate((n,), np.intp)
+    if chain.varying and chain.values.shape[0] < n:
+        raise ValueError("Sampling needs a matrix for every step.")
     sources, targets = chain.arcs
     bounds = np.searchsorted(sources, np.arange(chain.n_states + 1))
-    if (np.diff(bounds) == 0).any() or (chain.varying and len(chain.weights) < n):
-        raise ValueError("Sampling needs a way out of every state at every step.")
-    cumulative = np.hstack([row.cumsum(axis=1) for row in np.hsplit(chain.weights, bounds[1:-1])])
-    path = allocate((n,), np.intp)
-    path[:1] = rng.choice(chain.n_states, p=np.asarray(startprob, dtype=float))
-    _draw_forward(bounds, targets, cumulative, rng.random(n), path)
+    if (np.diff(bounds) == 0).any():
+        raise ValueError("Sampling needs a way out of every state.")
+    cuts = np.asarray((0, n) if offsets is None else offsets)
+    filled, starts = np.diff(cuts) > 0, np.atleast_2d(np.asarray(startprob, dtype=float)).cumsum(1)
+    levels = rng.random((len(cuts) - 1, 1)) * starts[:, -1:]
+    path[:] = -1
+    path[cuts[:-1][filled]] = (starts[:, :-1] <= levels).sum(axis=1)[filled]
+    size = max(_BLOCK_VALUES // len(sources) if chain.varying else n, 1)
+    for begin in range(0, n, size):
+        weights = chain.window(steps := slice(begin, min(begin + size, n))).weights
+        cumulative = np.hstack([row.cumsum(axis=1) for row in np.hsplit(weights, bounds[1:-1])])
+        _draw_forward(bounds, targets, cumulative, rng.random(steps.stop - begin), begin, path)
     return path
 
 
 @kernel
 def _draw_forward(
-    bounds: Ints, targets: Ints, cumulative: Floats, uniforms: Floats, path: Ints
+    bounds: Ints, targets: Ints, cumulative: Floats, uniforms: Floats, begin: int, path: Ints
 ) -> None:
-    for t in range(1, len(path)):
-        sums, state = cumulative[min(t, len(cumulative) - 1)], path[t - 1]
-        path[t] = targets[pick(sums, bounds[state], bounds[state + 1], uniforms[t])]
+    """Draw the states that are still -1, from the step `begin`."""
+    for i in range(len(uniforms)):
+        if path[begin + i] < 0:
+            sums, state = cumulative[min(i, len(cumulative) - 1)], path[begin + i - 1]
+            path[begin + i] = targets[pick(sums, bounds[state], bounds[state + 1], uniforms[i])]

@@ -1,15 +1,15 @@
 """Scoring labels that are nested in sequences."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
 
-from hmmkit.data.sequences import Sequences, as_array
+from hmmkit.data.sequences import Data, Sequences, as_array
 from hmmkit.engine.arrays import Array
-from hmmkit.saved import Saved
+from hmmkit.persistence.format import Saved
 
 
 def known_labels(labels: Array) -> Array:
@@ -22,11 +22,14 @@ def known_labels(labels: Array) -> Array:
     return known
 
 
-class _TokenScorer(Saved):
-    def __init__(self, metric: Callable[..., float], sign: int, options: dict[str, Any]) -> None:
+class TokenScorer(Saved):
+    """A scorer from `token_scorer`."""
+
+    def __init__(self, metric: Callable[..., float], sign: int, options: dict[str, object]) -> None:
         self.metric, self.sign, self.options = metric, sign, options
 
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+    def __call__(self, estimator: BaseEstimator, X: Data, y: Data) -> float:
+        """Score an estimator's predictions."""
         predicted = Sequences(estimator.predict(X), check=False)
         labels = predicted.aligned(y), predicted.table()
         known = known_labels(labels[0])
@@ -36,8 +39,11 @@ class _TokenScorer(Saved):
 
 
 def token_scorer(
-    metric: Callable[..., float] = accuracy_score, *, greater_is_better: bool = True, **options: Any
-) -> Callable[[Any, Any, Any], float]:
+    metric: Callable[..., float] = accuracy_score,
+    *,
+    greater_is_better: bool = True,
+    **options: object,
+) -> TokenScorer:
     """Make a scorer that applies a metric to the steps of all sequences together.
 
     Steps whose true label is None or NaN are left out.
@@ -56,4 +62,4 @@ def token_scorer(
     callable
         For the `scoring` argument of ``GridSearchCV`` and ``cross_val_score``.
     """
-    return _TokenScorer(metric, 1 if greater_is_better else -1, options)
+    return TokenScorer(metric, 1 if greater_is_better else -1, options)

@@ -1,218 +1,124 @@
 """The questions that a fitted model answers."""
 
 import math
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from hmmkit import engine
 from hmmkit.analysis.forecast import Forecast, forecast
 from hmmkit.analysis.residuals import residuals
+from hmmkit.analysis.simulation import simulate
 from hmmkit.analysis.stream import Stream
 from hmmkit.analysis.summary import Summary, summarise
-from hmmkit.checks import check_count
+from hmmkit.analysis.uncertainty import Uncertainty
+from hmmkit.checks import RandomState, check_count, check_level, generator
 from hmmkit.data.batch import chunks
-from hmmkit.engine.arrays import Array, Ints
-from hmmkit.fitted import Fitted, generator
-from hmmkit.learning.bags import add_up, is_bag, on_bags
-from hmmkit.model import Inputs
+from hmmkit.data.sequences import Data, Sequences, Shaped
+from hmmkit.engine.arrays import Floats
+from hmmkit.estimators.base import ModelEstimator
+from hmmkit.estimators.labelling import Labelling
+from hmmkit.learning.bags import add_up, is_bag
+from hmmkit.model.model import Inputs, Model
+
+_MOST_AHEAD = 1_000_000
 
 
-class Queries(Fitted):
-    """The methods of a fitted model.
+class Queries(ModelEstimator, Labelling):
+    """The further methods of a model that describes the observations too."""
 
-    `X` is one sequence of shape (n_steps,) or (n_steps, n_features), or a list of them. Results
-    for many sequences are a 1-D array of one result each, and pandas input gives pandas output.
-    """
+    def _inputs(self, sequences: Sequences, ended: bool = True) -> Inputs:
+        model = Model(self.chain_, self.emission_)
+        return model.inputs(model.read(sequences), ended=ended)
 
-    @on_bags
-    def predict(self, X: Any, *, method: str = "viterbi") -> Any:
-        """Label each step with a state.
-
-        Parameters
-        ----------
-        X : sequence or list of sequences
-        method : {"viterbi", "posterior"}, default="viterbi"
-            The most likely path, or the possible path with the most steps expected to be right.
-
-        Returns
-        -------
-        ndarray of shape (n_steps,)
-        """
-        sequences, inputs = self._inputs(X)
-        return sequences.per_step(self._named(self._path(inputs, method)), "state")
-
-    def _path(self, inputs: Inputs, method: str) -> Ints:
-        if method == "viterbi":
-            return engine.viterbi(*inputs, n_jobs=self.n_jobs)[1]
-        if method == "posterior":
-            return engine.posterior_path(*inputs, labels=self.chain_.labels_, n_jobs=self.n_jobs)
-        raise ValueError(f'method must be "viterbi" or "posterior", not {method!r}.')
-
-    def decode(self, X: Any) -> tuple[Any, Any]:
-        """Find the most likely path.
-
-        Returns
-        -------
-        log_probability : float
-            Of the path together with the observations.
-        path : ndarray of shape (n_steps,)
-        """
-        sequences, inputs = self._inputs(X)
-        scores, path = engine.viterbi(*inputs, n_jobs=self.n_jobs)
-        return sequences.per_sequence(scores), sequences.per_step(self._named(path), "state")
-
-    def score_path(self, X: Any, states: Any) -> Any:
-        """Give the joint log-probability of the observations and `states` of shape (n_steps,)."""
-        sequences, inputs = self._inputs(X)
-        path = self._states.encode(names := sequences.aligned(states, "states"))
-        if path.min() < 0:
-            stranger = names.tolist()[path.argmin()]
-            raise ValueError(f"{stranger!r} is not one of the states {self.states_.tolist()}.")
-        path = self.chain_.expand(path, inputs.offsets)
-        return sequences.per_sequence(
-            engine.path_log_probability(*inputs[:3], path, inputs.offsets)
-        )
-
-    @on_bags
-    def predict_proba(self, X: Any) -> Any:
-        """Give each state's probability given the whole sequence.
-
-        Returns
-        -------
-        ndarray of shape (n_steps, n_states)
-        """
-        sequences, inputs = self._inputs(X)
-        shares = self.chain_.collapse(engine.posteriors(*inputs, n_jobs=self.n_jobs))
-        return sequences.per_step(shares, self._states.symbols)
-
-    @on_bags
-    def filter(self, X: Any) -> Any:
+    def filter(self, X: Data) -> Shaped:
         """Give each state's probability given only the observations so far.
 
         Returns
         -------
         ndarray of shape (n_steps, n_states)
         """
-        sequences, inputs = self._inputs(X, ended=False)
-        shares = self.chain_.collapse(engine.filtered(*inputs, n_jobs=self.n_jobs))
-        return sequences.per_step(shares, self._states.symbols)
+        if is_bag(X):
+            return self._lazily("filter", X)
+        inputs = self._inputs(sequences := self._read(X), ended=False)
+        shares = inputs.collapse(engine.filtered(*inputs[:4], n_jobs=self.n_jobs))
+        return sequences.per_step(shares, self.state_names_.symbols)
 
-    @on_bags
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Data) -> Shaped:
         """Give the log-density of each observation given those before it.
 
         Returns
         -------
         ndarray of shape (n_steps,)
         """
-        sequences, inputs = self._inputs(X)
-        densities = engine.step_log_likelihood(*inputs, n_jobs=self.n_jobs)
+        if is_bag(X):
+            return self._lazily("score_samples", X)
+        inputs = self._inputs(sequences := self._read(X))
+        densities = engine.step_log_likelihood(*inputs[:4], n_jobs=self.n_jobs)
         return sequences.per_step(densities, "log_density")
 
-    def _totals(self, X: Any, y: Any = None) -> dict[str, float]:
+    def _totals(self, X: Data, y: Data = None) -> dict[str, float]:
         if is_bag(X):
-            return cast(dict[str, float], add_up(self._totals, X))
-        sequences, inputs = self._inputs(X)
-        sequences.check_length(y)
-        totals = engine.log_likelihood(*inputs, n_jobs=self.n_jobs)
-        return {"log_likelihood": float(totals.sum()), "n_steps": sequences.n_steps}
+            return dict(add_up(self._totals, X))
+        sequences = self._read(X)
+        if y is not None:
+            sequences.check_length(y)
+        totals = engine.log_likelihood(*self._inputs(sequences)[:4], n_jobs=self.n_jobs)
+        return {"log_likelihood": float(np.add.reduce(totals)), "n_steps": sequences.n_steps}
 
-    def log_likelihood(self, X: Any) -> float:
+    def log_likelihood(self, X: Data) -> float:
         """Give the log-probability of all the observations; -inf if they are impossible."""
         return self._totals(X)["log_likelihood"]
 
     def n_parameters(self) -> int:
         """Count the free parameters: those that are not fixed, tied or forbidden."""
-        return self._model.chain.n_parameters() + self.emission_.n_parameters()
+        return self._model.n_parameters()
 
-    def _figures(self, X: Any) -> dict[str, float]:
+    def _figures(self, X: Data) -> dict[str, float]:
         batch, n_observed = self._model.read(self._read(X)), 0
-        for steps in chunks(batch.n_steps, len(self._states)):
-            n_observed += self.emission_.log_likelihood(batch.observations[steps]).any(axis=1).sum()
+        for steps in chunks(batch.n_steps, len(self.state_names_)):
+            scores = self.emission_.log_likelihood(batch.observations[steps])
+            n_observed += int(np.count_nonzero(np.einsum("tk->t", np.abs(scores))))
         total, count = self.log_likelihood(X), self.n_parameters()
         aic, bic = (cost * count - 2 * total for cost in (2, math.log(max(n_observed, 1))))
         return {"log_likelihood": total, "n_parameters": count, "aic": aic, "bic": bic}
 
-    def aic(self, X: Any) -> float:
+    def aic(self, X: Data) -> float:
         """Give Akaike's information criterion on `X`. Lower is better."""
         return self._figures(X)["aic"]
 
-    def bic(self, X: Any) -> float:
+    def bic(self, X: Data) -> float:
         """Give the Bayesian information criterion on the observed steps of `X`. Lower is better."""
         return self._figures(X)["bic"]
 
-    def sample(self, n: int, random_state: Any = None) -> tuple[Any, Array]:
-        """Draw a sequence of `n` steps. Without `random_state`, the estimator's own is used.
+    def sample(
+        self, n: int | None = None, random_state: RandomState = None, *, given: Data = None
+    ) -> tuple[Shaped, Shaped]:
+        """Draw a sequence. Without `random_state`, the estimator's own is used.
+
+        Parameters
+        ----------
+        n : int, optional
+            The number of steps, unless rows are `given`.
+        random_state : int, Generator or RandomState, optional
+        given : sequence or list of sequences, optional
+            Rows like those of `X`, whose inputs, covariates and times are kept. The modelled
+            columns are drawn, and a DataFrame may leave them out.
 
         Returns
         -------
-        X : ndarray of shape (n, n_features), or (n,) for symbols
+        X : ndarray of shape (n, n_features), or (n,) for symbols; or shaped as `given`
         states : ndarray of shape (n,)
         """
-        model, n = self._model, check_count("n", n, 0)
-        if model.chain.covariate_columns() is not None:
-            raise ValueError("A chain with covariates cannot be sampled: it does not model them.")
+        if (n is None) == (given is None):
+            raise ValueError("Give either the number of steps or given=, the rows to fill in.")
         rng = generator(self.random_state if random_state is None else random_state)
-        path = engine.sample_states(*model.chain.trellis(None, np.array((0, n))), n, rng)
-        X = model.emission.sample(model.chain.states(path), rng)
-        if isinstance(X, np.ndarray) and hasattr(self, "feature_names_in_"):
-            X = pd.DataFrame(X, columns=self.feature_names_in_).infer_objects()
-        return X, self._named(path)
+        return simulate(self, n if n is None else check_count("n", n, 0), given, rng)
 
-    def n_best(self, X: Any, n: int) -> list[tuple[float, Any]]:
-        """Find the `n` most likely paths of one sequence, or all that are possible if fewer.
-
-        Returns
-        -------
-        list of (float, ndarray of shape (n_steps,))
-            Each path's joint log-probability and its states, the best first.
-        """
-        sequences, inputs = self._one(X)
-        scores, paths = engine.n_best(*inputs[:3], check_count("n", n))
-        named = (sequences.per_step(self._named(path), "state") for path in paths)
-        return list(zip(scores.tolist(), named, strict=True))
-
-    def sample_posterior(self, X: Any, n: int, random_state: Any = None) -> Array:
-        """Draw `n` paths of one sequence, given its observations.
-
-        Returns
-        -------
-        ndarray of shape (n, n_steps)
-        """
-        rng = generator(self.random_state if random_state is None else random_state)
-        return self._named(engine.sample_posterior(*self._one(X)[1][:3], check_count("n", n), rng))
-
-    def segments(self, X: Any, *, method: str = "viterbi") -> pd.DataFrame:
-        """Give the labels of `predict` as a table with a row for each stay in a state.
-
-        Returns
-        -------
-        DataFrame
-            ``start`` and ``end`` are the first and last step, both included: index labels for
-            pandas input, and otherwise positions from 0. Then come ``length``, ``state`` and
-            ``confidence``, the state's mean probability over the stay. With many sequences,
-            ``sequence`` comes first.
-        """
-        sequences, inputs = self._inputs(X)
-        path, offsets = self._path(inputs, method), inputs.offsets
-        states = self.chain_.states(path)
-        shares = self.chain_.collapse(engine.posteriors(*inputs, n_jobs=self.n_jobs))
-        begins = np.union1d(np.flatnonzero(np.diff(states)) + 1, offsets[offsets < len(path)])
-        lengths, index = np.diff(begins, append=len(path)), sequences.index()
-        confidence = np.add.reduceat(shares[np.arange(len(path)), states], begins) / lengths
-        table = {
-            "start": index[begins].to_flat_index(),
-            "end": index[begins + lengths - 1].to_flat_index(),
-            "length": lengths,
-            "state": self._named(path[begins]),
-            "confidence": confidence,
-        }
-        owners = {"sequence": offsets.searchsorted(begins, "right") - 1} if sequences.many else {}
-        return pd.DataFrame(owners | table)
-
-    def forecast(self, X: Any, steps: int = 1, *, future: Any = None) -> Forecast:
+    def forecast(self, X: Data, steps: int = 1, *, future: Data = None) -> Forecast:
         """Predict the states and observations that follow a sequence.
 
         Parameters
@@ -226,9 +132,9 @@ class Queries(Fitted):
         -------
         Forecast
         """
-        return cast(Forecast, forecast(self, X, check_count("steps", steps), future))
+        return forecast(self, X, check_count("steps", steps, 1, _MOST_AHEAD), future)
 
-    def residuals(self, X: Any, random_state: Any = None) -> Any:
+    def residuals(self, X: Data, random_state: RandomState = None) -> Shaped:
         """Give pseudo-residuals, which are standard normal if the model is right.
 
         Each is the normal quantile of a value's rank in its one-step forecast. A discrete value
@@ -254,7 +160,7 @@ class Queries(Fitted):
         """
         return Stream(self, check_count("lag", lag, 0))
 
-    def summary(self, X: Any = None, *, errors: bool = False) -> Summary:
+    def summary(self, X: Data = None, *, errors: bool = False) -> Summary:
         """Describe the model in tables.
 
         Parameters
@@ -268,4 +174,44 @@ class Queries(Fitted):
         -------
         Summary
         """
-        return summarise(self, X, {} if X is None else self._figures(X), errors)
+        if X is None and errors:
+            raise ValueError("Standard errors need the data: pass the X of the fit.")
+        figures = {} if X is None else self._figures(X)
+        return summarise(self, X, figures, Uncertainty(self, X) if errors else None)
+
+    def covariance(self, X: Data) -> pd.DataFrame:
+        """Give the covariance of the parameters' estimates, from the observed information.
+
+        Parameters
+        ----------
+        X : sequence or list of sequences
+            The data of the fit.
+
+        Returns
+        -------
+        DataFrame
+            Its rows and its columns are those of ``summary().parameters``. It is NaN for a value
+            that is fixed, on the edge of its range, or not determined by the data.
+        """
+        uncertainty = Uncertainty(self, X)
+        return uncertainty.covariance(summarise(self, X, {}, None).parameters.index)
+
+    def interval(
+        self, X: Data, function: Callable[[Self], ArrayLike], level: float = 0.95
+    ) -> tuple[Floats, Floats]:
+        """Give a confidence interval for any function of the fitted model.
+
+        Parameters
+        ----------
+        X : sequence or list of sequences
+            The data of the fit.
+        function : callable
+            Takes a model like this one, and gives a number or an array.
+        level : float, default=0.95
+
+        Returns
+        -------
+        lower, upper : float or ndarray
+            Each is a value that `function` takes, so the interval stays within its range.
+        """
+        return Uncertainty(self, X).interval(function, check_level(level))

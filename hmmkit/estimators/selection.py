@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
-from hmmkit.data.sequences import Sequences, split
+from hmmkit.data.sequences import Data, Sequences, split
 from hmmkit.estimators.hmm import HMM
 
 
@@ -23,7 +23,7 @@ class Selection(NamedTuple):
 
 def select_n_states(
     estimator: HMM,
-    X: Any,
+    X: Data,
     candidates: Iterable[int] = range(1, 7),
     criterion: str = "bic",
     cv: int = 5,
@@ -70,9 +70,10 @@ def select_n_states(
     return Selection(models[numbers[near.argmax()]], table)
 
 
-def _at_least(count: int, X: Any) -> Any:
-    parts = list(X) if Sequences(X).many else [X]
+def _at_least(count: int, X: Data) -> Data:
+    sequences = Sequences(X)
+    parts = list(sequences.given) if sequences.many else [sequences.given]
     if len(parts) >= count:
-        return X
+        return sequences.given
     cut = [split(part, np.diff(np.linspace(0, len(part), count + 1).astype(int))) for part in parts]
     return [stretches[i] for i in range(count) for stretches in cut]

@@ -1,14 +1,16 @@
 """The data of a fit, held in this process."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hmmkit.component import Statistics
 from hmmkit.data.batch import Batch, chunks
 from hmmkit.data.sequences import Sequences
 from hmmkit.engine.arrays import Floats
-from hmmkit.model import Model
+from hmmkit.learning import steps
+from hmmkit.model.component import Statistics
+from hmmkit.model.model import Model
 
 _FEW = 32
 
@@ -21,7 +23,7 @@ class Data(Protocol):
     def sample(self, size: int, *, cut: bool = True) -> Batch:
         """Give about `size` steps of the data, in this process."""
 
-    def oddities(self, model: Model, sample: Batch) -> Batch | None:
+    def outliers(self, model: Model, sample: Batch) -> Batch | None:
         """Give stretches that `model` explains much worse than all of `sample`, or None."""
 
     def expect(self, model: Model) -> Statistics:
@@ -31,10 +33,10 @@ class Data(Protocol):
 def _misfits(model: Model, batch: Batch) -> Floats:
     """Give, for each few steps, how badly even the best states explain them."""
     found = []
-    for steps in chunks(batch.n_steps, model.n_states):
-        best = model.emission.log_likelihood(batch.observations[steps]).T.copy().max(axis=0)
+    for at in chunks(batch.n_steps, model.n_states):
+        best = model.emission.log_likelihood(batch.observations[at]).T.copy().max(axis=0)
         sums = -np.add.reduceat(np.maximum(best, -1e100), np.arange(0, len(best), _FEW))
-        found.append(np.c_[sums, np.arange(steps.start, steps.stop, _FEW)])
+        found.append(np.c_[sums, np.arange(at.start, at.stop, _FEW)])
     return np.concatenate(found)
 
 
@@ -44,7 +46,7 @@ def misfit_limit(model: Model, sample: Batch) -> float:
     return float(2 * misfits.max() - np.median(misfits))
 
 
-def odd_stretches(model: Model, limit: float, batch: Batch) -> list[Batch]:
+def outlying_stretches(model: Model, limit: float, batch: Batch) -> list[Batch]:
     """Give the worst stretches beyond `limit` as a list of one batch, or of none."""
     misfits = _misfits(model, batch)
     worst = misfits[np.argsort(-misfits[:, 0])[:8]]
@@ -56,10 +58,9 @@ class LocalData:
     """Sequences in memory or in a memory map, read by a model that has surveyed them."""
 
     def __init__(
-        self, model: Model, sequences: Sequences, weights: Any, n_jobs: int | None
+        self, model: Model, sequences: Sequences, weights: ArrayLike | None, n_jobs: int | None
     ) -> None:
-        if (found := model.survey(sequences)) is not None:
-            model.emission.prepare(found)
+        model.prepare(model.survey(sequences))
         self.batch, self.n_jobs = model.read(sequences), n_jobs
         self.batch.weights = _check_weights(weights, len(sequences.offsets) - 1)
         self.n_steps = sequences.n_steps
@@ -77,16 +78,16 @@ class LocalData:
         """Give about `size` steps of the data."""
         return self.batch.sample(size, cut=cut)
 
-    def oddities(self, model: Model, sample: Batch) -> Batch | None:
+    def outliers(self, model: Model, sample: Batch) -> Batch | None:
         """Give stretches that `model` explains much worse than all of `sample`, or None."""
-        return next(iter(odd_stretches(model, misfit_limit(model, sample), self.batch)), None)
+        return next(iter(outlying_stretches(model, misfit_limit(model, sample), self.batch)), None)
 
     def expect(self, model: Model) -> Statistics:
         """Run the E-step over all the data."""
-        return model.expect(self.batch, self.n_jobs)
+        return steps.expect(model, self.batch, self.n_jobs)
 
 
-def _check_weights(weights: Any, n_sequences: int) -> Floats | None:
+def _check_weights(weights: ArrayLike | None, n_sequences: int) -> Floats | None:
     if weights is None:
         return None
     checked = np.array(weights, dtype=float)

@@ -5,10 +5,11 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
-from hmmkit.component import Statistics
 from hmmkit.data.batch import Batch, chunks
 from hmmkit.engine.arrays import Ints, add
-from hmmkit.model import Model
+from hmmkit.learning.steps import expect
+from hmmkit.model.component import Statistics
+from hmmkit.model.model import Model
 
 
 def count_moves(path: Ints, n_states: int, batch: Batch, dense: bool = True) -> Statistics:
@@ -26,15 +27,11 @@ def count_moves(path: Ints, n_states: int, batch: Batch, dense: bool = True) -> 
 
 
 class Labelled:
-    """The E-step for a batch in which every step has a label."""
+    """The E-step for a batch in which every step has a label, and so an engine's `path`."""
 
-    def __init__(self, model: Model, batch: Batch) -> None:
-        assert batch.labels is not None
-        self.batch, self.labels = batch, batch.labels
-        startprob, transitions = model.chain.trellis(None, batch.offsets)
-        path = model.chain.expand(self.labels, batch.offsets)
-        dense = not sparse.issparse(transitions.values)
-        self.counts = count_moves(path, len(startprob), batch, dense)
+    def __init__(self, model: Model, batch: Batch, labels: Ints, path: Ints) -> None:
+        self.batch, self.labels, weights = batch, labels, model.chain.weights(None)
+        self.counts = count_moves(path, weights.shape[0], batch, not sparse.issparse(weights))
         self.moves = sparse.coo_array(self.counts["moves"])
         self.moves.eliminate_zeros()
         self.emitted: Statistics = {}
@@ -49,19 +46,19 @@ class Labelled:
             shares[cells] = weights
             return {
                 "log_likelihood": model.emission.log_likelihood(rows)[cells] @ weights,
-                "emission": model.emission.statistics(rows, shares),
+                "emission": model.emission.expected_statistics(rows, shares),
             }
 
         if not (self.emitted and model.emission.needs_labels):  # Such an emission never changes.
             self.emitted = reduce(add, map(summarise, chunks(self.batch.n_steps, model.n_states)))
         stats = self.emitted.copy()
-        startprob, transitions = model.chain.trellis(None, self.batch.offsets)
+        startprob, weights = model.chain.start(None), model.chain.weights(None)
         first = self.counts["first"]
-        taken = transitions.values[self.moves.coords] if self.moves.nnz else np.empty(0)
+        taken = weights[self.moves.coords] if self.moves.nnz else np.empty(0)
         chances = np.concatenate((startprob[first > 0], taken))
         last, ends = model.chain.last_, np.unique(self.batch.offsets)[1:] - 1
         ends_well = last is None or last[self.labels[ends]].all()
         if not (chances.all() and ends_well) or stats["log_likelihood"] == -np.inf:
-            model.expect(self.batch, None)  # Raises the error that says where.
+            expect(model, self.batch)  # Raises the error that says where.
         stats["log_likelihood"] += np.append(first[first > 0], self.moves.data) @ np.log(chances)
         return stats | {"chain": self.counts}

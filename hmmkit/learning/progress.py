@@ -5,9 +5,9 @@ import threading
 import time
 from typing import Any, Self
 
-from hmmkit.component import Statistics
 from hmmkit.learning.em import Expect
-from hmmkit.model import Model
+from hmmkit.model.component import Statistics
+from hmmkit.model.model import Model
 
 _PATIENCE = 2.0  # Seconds.
 

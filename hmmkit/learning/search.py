@@ -1,133 +1,118 @@
-"""Finding the best optimum: racing varied starts, and regrouping the winner's states."""
+"""Finding the best optimum: racing varied starts, and splitting and merging the leader's states."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+import math
 from itertools import islice
 
 import numpy as np
 
-from hmmkit.data.batch import Batch, merge
-from hmmkit.engine.threads import for_each
-from hmmkit.learning.data import Data
-from hmmkit.learning.em import Climb, Expect
-from hmmkit.learning.guesses import Guess, Guesses
+from hmmkit.data.batch import Batch
+from hmmkit.learning.moves import Move, Moves
+from hmmkit.learning.problem import Problem
 from hmmkit.learning.progress import Progress
-from hmmkit.model import Model
+from hmmkit.learning.race import Race
+from hmmkit.learning.starts import Start, Starts
+from hmmkit.model.model import Model
 
 _ROUND, _MOST_STARTS = 4, 24
-_CLEAR = 10.0  # Nats by which an optimum must lead on a sample to be sure of leading on all.
-_RACE_PASSES = 100
-_THREADED_WORK = 2e5  # Nanoseconds. Shorter passes are mostly Python, where threads only queue.
+CLEAR = 10.0  # Nats by which an optimum must lead to leave no doubt.
+_BUDGET = 3e9  # Nanoseconds of passes, by `_work`, after which only promising moves are tried.
 
 
-@dataclass
 class Search:
-    """A search from an initialized model with a plain chain; `n_init` is None for "auto"."""
+    """A search on a sample, from a plain model without constraints."""
 
-    model: Model
-    n_init: int | None
-    keep_moves: bool
-    max_iter: int
-    rng: np.random.Generator
-    progress: Progress
-    n_jobs: int | None
-    _climbs: list[Climb] = field(default_factory=list)
-    _same: float = 0.0  # Nats within which two optima count as one.
+    def __init__(
+        self,
+        problem: Problem,
+        model: Model,
+        sample: Batch,
+        rng: np.random.Generator,
+        progress: Progress,
+    ) -> None:
+        self.problem, self.sample, self.rng = problem, sample, rng
+        self.starts = Starts(problem, model, sample)
+        self.race = Race(sample, self._price, problem.max_iter, progress, problem.n_jobs)
+        self.n_states, self.nanoseconds = model.n_states, model.emission.nanoseconds
 
-    def finalists(self, data: Data, sample: Batch) -> list[Climb]:
-        """Search on a sample, and give the climbs that may be best on all the data."""
-        climbs = self._on(sample)
-        found = climbs[:1]
-        if sample.n_steps < data.n_steps:
-            losses = [climbs[0].objective - climb.objective for climb in climbs]
-            found += [c for c, loss in zip(climbs, losses, strict=True) if 1 < loss < _CLEAR][:1]
-            # A sample can miss a rare state altogether.
-            if self.n_init is None and (odd := data.oddities(found[0].model, sample)) is not None:
-                found.append(self._on(merge([sample, odd]), found[0].model)[0])
-        return found
+    def _price(self, model: Model) -> float:
+        """Give BIC's price for a model's size, if the number of states is to be found."""
+        if self.problem.states is not None:
+            return 0.0
+        return model.n_parameters() * math.log(self.sample.n_steps) / 2
 
-    def _on(self, sample: Batch, so_far: Model | None = None) -> list[Climb]:
-        """Give the climbs on a sample, the best first."""
-        guesses = Guesses(self.model, sample, self.keep_moves)
-        expect = self.progress.watch(partial(Model.expect, batch=sample, n_jobs=1), "Searching")
-        values = sample.n_steps * self.model.n_states
-        threaded = values * (self.model.emission._ns_per_value + 3) >= _THREADED_WORK
-        race = partial(self._race, expect, self.n_jobs if threaded else 1)
-        starts, self._climbs = guesses.starts(), []
-        self._same = float(np.clip(2e-4 * sample.n_steps, 0.02, 0.3))
-        first = [*islice(starts, self.n_init or _ROUND)]
-        race(first if so_far is None else [lambda _: so_far.copy(), *first[1:]])
-        if self.n_init is not None:
-            return self._climbs
+    def _work(self) -> float:
+        """Estimate the nanoseconds of a pass. A clock would tie the result to the machine."""
+        return 1e5 + self.sample.n_steps * self.n_states * (
+            self.nanoseconds + 3 + self.n_states / 4
+        )
 
-        regrouped = -np.inf
-        for raced in range(_ROUND, _MOST_STARTS + 1, _ROUND):
-            best = self._climbs[0].objective
-            agreeing = self._agreeing()
-            while (
-                agreeing < _ROUND
-                and (self.model.n_states > 2 or so_far)
-                and best > regrouped + self._same
-            ):
-                race(guesses.regroupings(self._climbs[0].model, self.rng), keep=3)
-                regrouped, best = best, self._climbs[0].objective
-            if so_far is not None or raced == _MOST_STARTS or self._is_settled(raced, sample):
+    def _affords(self, passes: int) -> bool:
+        return (self.race.passes + passes) * self._work() < _BUDGET
+
+    def _enter(self, starts: list[Start]) -> bool:
+        improved = self.race.enter(starts, self.rng, self._work() - 1e5)
+        self.n_states = self.race.best.run.model.n_states
+        return improved
+
+    def run(self, so_far: Model | None = None) -> Race:
+        """Search from scratch, or only around an earlier result."""
+        starts = self.starts.varied(self.n_states)
+        if self.problem.n_init is not None:
+            self._enter(list(islice(starts, self.problem.n_init)))
+            return self.race
+        if so_far is not None:
+            self._enter([lambda _: so_far.copy()])
+            self._improve()
+            if self.n_states > 2:  # Fewer have no pair to merge beside the one to split.
+                return self.race
+        if self.problem.states is None:
+            self._enter([next(starts)])
+            self._improve()
+            starts = self.starts.varied(self.n_states)
+        size, improved_from = _ROUND if self._affords(40 * _ROUND) else 2, -math.inf
+        for raced in range(size, _MOST_STARTS + 1, size):
+            self._enter(list(islice(starts, size)))
+            if self._agreeing() < _ROUND and self.race.best.score > improved_from + self.race.same:
+                self._improve()
+                improved_from = self.race.best.score
+            if self._is_settled(raced) or not self._affords(40 * size):
                 break
-            race([*islice(starts, _ROUND)])
-        return self._climbs
+        return self.race
 
     def _agreeing(self) -> int:
-        """Count the climbs that have reached the best optimum."""
-        return sum(self._climbs[0].objective - c.objective < self._same for c in self._climbs)
+        return sum(loss < self.race.same for loss in self.race.losses())
 
-    def _is_settled(self, raced: int, sample: Batch) -> bool:
+    def _is_settled(self, raced: int) -> bool:
         """Tell whether more starts are unlikely to do better."""
-        losses = [self._climbs[0].objective - climb.objective for climb in self._climbs]
-        close = sum(self._same <= loss < _CLEAR for loss in losses)
+        close = sum(self.race.same <= loss < CLEAR for loss in self.race.losses())
         # Close rivals, or few steps for each move, mean a rugged likelihood that may hide a peak.
-        doubt = close + 2 * (sample.n_steps < 12 * self.model.n_states**2)
-        return self._agreeing() >= 3 + 2 * doubt or (not doubt and raced >= 2 * _ROUND)
+        doubt = close + 2 * (self.sample.n_steps < 12 * self.n_states**2)
+        sure = self._agreeing() >= 3 + 2 * doubt or (not doubt and raced >= 2 * _ROUND)
+        return sure and self.race.best.sound
 
-    def _race(
-        self, expect: Expect, n_jobs: int | None, guesses: Sequence[Guess], keep: int | None = None
-    ) -> None:
-        """Climb from all the guesses, or from the `keep` that start highest."""
-        first, running = not self._climbs, []
-
-        def begin(entry: tuple[int, np.random.Generator]) -> Climb | None:
+    def _improve(self) -> None:
+        """Split and merge the leader's states for as long as that helps."""
+        while self.problem.states is None or self.n_states > 2:
             try:
-                return Climb(guesses[entry[0]](entry[1]), expect)
-            except ValueError:
-                if first and not entry[0]:
-                    raise
-                return None  # A guess may rule out the data, or leave a plugin's state empty.
+                with np.errstate(all="ignore"):
+                    moves = Moves(self.starts, self.race.best.run.model, self.rng)
+            except (ValueError, IndexError):  # A plugin that cannot take two of its states.
+                return
+            if not any(self._enter([*map(moves.start, batch)]) for batch in self._batches(moves)):
+                return
 
-        def advance(passes: int, climb: Climb) -> bool:
-            try:
-                climb.run(min(passes, self.max_iter), self._same / 15)
-            except ValueError:
-                return False
-            return not climb.converged
-
-        def enter(entry: object, climb: Climb | None) -> None:
-            if climb is not None:
-                running.append(climb)
-                running.sort(key=lambda climb: -climb.objective)
-                del running[keep or len(running) :]
-
-        with np.errstate(all="ignore"):
-            for_each(begin, [*enumerate(self.rng.spawn(len(guesses)))], enter, n_jobs)
-            self._climbs += running
-            for passes in range(7, _RACE_PASSES + 1, 6):
-                going: list[bool] = []
-                for_each(partial(advance, passes), running, lambda _, on: going.append(on), n_jobs)  # noqa: B023
-                best = max(climb.objective for climb in self._climbs)
-                # EM can rest on a plateau, so a start is dropped only once it is far behind.
-                running = [
-                    climb
-                    for climb, on in zip(running, going, strict=True)
-                    if on and climb.objective + 30 * climb.gain > best
-                ]
-        self._climbs.sort(key=lambda climb: -climb.objective)
-        del self._climbs[_MOST_STARTS // 2 :]
+    def _batches(self, moves: Moves) -> list[list[Move]]:
+        """Order the moves that are worth a try; each batch is raced together."""
+        batches = []
+        if self.problem.states is None:
+            model = self.race.best.run.model
+            price = self._price(model) * (2 - 1 / model.n_states) / model.n_states
+            batches += [[move] for move in moves.resizings(price) if move.promise > -price]
+        if len((together := moves.all_that_promise()).splits) > 1:
+            batches.append([together])
+        swaps = moves.swaps()
+        if swaps and swaps[0].promise > 0:
+            batches.append([swaps.pop(0)])
+        if swaps and self._affords(40):
+            batches.append(swaps[:3])
+        return batches

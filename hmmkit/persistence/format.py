@@ -23,7 +23,9 @@ class Saved:
     """
 
     def migrate(self, attributes: Attributes, version: int) -> Attributes:
-        """Convert the attributes that an older format saved; by default they stay as they are.
+        """Convert the attributes that an older format saved.
+
+        By default those of hmmkit's own classes are converted, and any others stay as they are.
 
         Parameters
         ----------
@@ -35,7 +37,7 @@ class Saved:
         -------
         dict
         """
-        return attributes
+        return dict(import_module("hmmkit.persistence.migrations").from_format_1(self, attributes))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         kind: type = type(self)
@@ -59,7 +61,7 @@ class Saved:
                 f"This model was saved in format {version}, which is newer than this hmmkit's "
                 f"format {FORMAT}. Upgrade hmmkit to open it."
             )
-        vars(self).update(attributes if version == FORMAT else self.migrate(attributes, version))
+        self.__dict__.update(attributes if version == FORMAT else self.migrate(attributes, version))
 
 
 def blank(package: str, name: str) -> object:

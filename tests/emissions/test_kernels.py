@@ -54,7 +54,7 @@ def test_symbols_are_drawn_by_their_running_sums(n_symbols):
 )
 def test_assigned_covariances_of_another_shape_are_refused(emission):
     emission.covariances_ = np.array([np.eye(2)] * 2)
-    with pytest.raises(ValueError, match="covariances have the shape"):
+    with pytest.raises(ValueError, match="cannot have the shape"):
         emission.log_likelihood(np.zeros((1, 1 + isinstance(emission, Regression))))
 
 
@@ -69,5 +69,5 @@ def test_assigned_covariances_that_are_not_positive_definite_are_refused():
 def test_statistics_of_another_model_are_refused(shape):
     rng = np.random.default_rng(0)
     stats = normal(*shape, rng).statistics(np.ones((5, shape[1])), np.ones((5, shape[0])))
-    with pytest.raises(ValueError, match="do not fit"):
+    with pytest.raises(ValueError, match="shapes"):
         normal(2, 3, rng).update(stats)

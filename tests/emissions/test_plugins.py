@@ -4,26 +4,13 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from hmmkit import HMM, HMMTagger
-from hmmkit.emissions import Emission, Mixture
+from hmmkit.emissions import Mixture
 from hmmkit.testing import check_emission
 from tests import planted
+from tests.emissions.plugins import Waits
 
 STATES = planted.blocks(30, 40, 3)
 WAITS = np.random.default_rng(0).exponential(np.array([1, 8, 60])[STATES])
-
-
-class Waits(Emission):
-    def initialize(self, X, n_states, rng):
-        self.means_ = np.nanmean(X) * rng.uniform(0.5, 2, n_states)
-
-    def log_likelihood(self, X):
-        return np.nan_to_num(-X / self.means_ - np.log(self.means_))
-
-    def statistics(self, X, weights):
-        return {"n": ~np.isnan(X[:, 0]) @ weights, "sum": np.nan_to_num(X[:, 0]) @ weights}
-
-    def update(self, stats):
-        self.means_ = stats["sum"] / stats["n"]
 
 
 class InAList(Waits):

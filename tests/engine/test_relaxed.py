@@ -20,6 +20,7 @@ def verdicts(monkeypatch):
         return sweep
 
     monkeypatch.setattr(relaxed, "run", recording)
+    monkeypatch.setattr("hmmkit.engine.choice.SMALL", 0)
     return found
 
 

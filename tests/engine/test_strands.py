@@ -22,6 +22,7 @@ def solved(monkeypatch):
         return sweep
 
     monkeypatch.setattr(strands, "run", recording)
+    monkeypatch.setattr("hmmkit.engine.choice.SMALL", 0)
     return modes
 
 

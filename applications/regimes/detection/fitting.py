@@ -41,7 +41,11 @@ def fit_regimes(
             raise ValueError(f"The {name} is empty or never changes, so it cannot be modelled.")
     means, covariances = _starting_values(rows, n)
     given: dict[str, Any] = {"means_init": means, "covariances_init": covariances}
-    family = StudentT(min_dof=_MIN_DOF, **given) if emission == "student" else Gaussian(**given)
+    family = (
+        StudentT(min_dof=_MIN_DOF, dofs_init=10, **given)
+        if emission == "student"
+        else Gaussian(**given)
+    )
     hmm = HMM(
         family,
         n,

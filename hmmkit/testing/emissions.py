@@ -1,25 +1,26 @@
 """A check for the authors of emission plugins."""
 
 import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from copy import deepcopy
-from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 from scipy.special import logsumexp
 from sklearn.base import clone
 
-from hmmkit.component import Statistics
-from hmmkit.data.sequences import Sequences
-from hmmkit.data.tables import take
+from hmmkit.data.sequences import Data, Sequences
+from hmmkit.data.tables import Table, take
 from hmmkit.emissions.base import Emission
-from hmmkit.engine.arrays import Floats, add
+from hmmkit.emissions.starting import begin, is_given
+from hmmkit.engine.arrays import Floats, Sums, add
+from hmmkit.model.component import Statistics
+from hmmkit.testing.failures import doing, require
 
 
-def check_emission(emission: Emission, X: Any, n_states: int = 3) -> None:
+def check_emission(emission: Emission, X: Data, n_states: int = 3) -> None:
     """Check that an emission follows the protocol.
 
     This covers shapes, statistics that add up over chunks, missing values, EM that never falls,
@@ -38,22 +39,22 @@ def check_emission(emission: Emission, X: Any, n_states: int = 3) -> None:
     AssertionError
         With words that say what is wrong.
     """
-    _require(isinstance(emission, Emission), "An emission must subclass hmmkit.emissions.Emission.")
-    with _doing("clone, which needs __init__ to store each argument under its own name,"):
+    require(isinstance(emission, Emission), "An emission must subclass hmmkit.emissions.Emission.")
+    with doing("clone, which needs __init__ to store each argument under its own name,"):
         plugin = clone(emission)
     rng, table = np.random.default_rng(0), Sequences(X).table()
-    with _doing("Starting with encode and initialize"):
-        if emission._is_given() and emission.parameters():
-            n_states = emission.n_states() or n_states
+    with doing("Starting with encode and initialize"):
+        with suppress(ValueError):  # It has no values yet.
+            n_states = (emission.n_states() if is_given(emission) else None) or n_states
         if (found := plugin.survey(table)) is not None:
             plugin.prepare(found)
         rows = plugin.encode(table)
-        before = deepcopy(rows)
-        plugin._begin(rows, n_states, rng)
+        before = joblib.hash(rows)
+        begin(plugin, rows, n_states, rng)
         if plugin.needs_labels:
             plugin.fit_labels(rows, rng.integers(n_states, size=rows.shape[0]), n_states, rng)
     scores = _scores(plugin, rows, n_states, "After initialize")
-    _require(
+    require(
         n_states == 1 or not np.allclose(scores, scores[:, :1]),
         "initialize makes all states the same, and EM can never tell them apart.",
     )
@@ -63,43 +64,23 @@ def check_emission(emission: Emission, X: Any, n_states: int = 3) -> None:
     _check_em(plugin, rows, n_states)
     _check_copies(plugin, rows, n_states)
     _check_sample(plugin, table, n_states)
-    unchanged = (
-        (rows != before).nnz == 0
-        if issparse(rows)
-        else pd.DataFrame(rows).equals(pd.DataFrame(before))
-    )
-    _require(unchanged, "The emission changes X in place.")
+    require(joblib.hash(rows) == before, "The emission changes X in place.")
 
 
-def _require(condition: Any, message: str) -> None:
-    if not condition:
-        raise AssertionError(message)
-
-
-@contextmanager
-def _doing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except AssertionError:
-        raise
-    except Exception as error:
-        raise AssertionError(f"{what} raised {type(error).__name__}: {error}") from error
-
-
-def _scores(plugin: Emission, rows: Any, n_states: int, when: str) -> Floats:
-    with _doing(f"{when}, log_likelihood"):
+def _scores(plugin: Emission, rows: Table, n_states: int, when: str) -> Floats:
+    with doing(f"{when}, log_likelihood"):
         scores = plugin.log_likelihood(rows)
     shape = rows.shape[0], n_states
-    _require(
+    require(
         isinstance(scores, np.ndarray) and scores.shape == shape,
         f"{when}, log_likelihood must give an array of shape {shape}, not {np.shape(scores)}.",
     )
-    _require((scores < np.inf).all(), f"{when}, log_likelihood gives NaN or +inf.")
+    require((scores < np.inf).all(), f"{when}, log_likelihood gives NaN or +inf.")
     return scores
 
 
 def _differing(a: Statistics, b: Statistics) -> list[str]:
-    def same(x: Any, y: Any) -> bool:
+    def same(x: Sums, y: Sums) -> bool:
         if isinstance(x, dict):
             return not _differing(x, y)
         scale = 1e-9 * np.abs(x).max(initial=0)
@@ -108,37 +89,37 @@ def _differing(a: Statistics, b: Statistics) -> list[str]:
     return [name for name in a | b if name not in a or name not in b or not same(a[name], b[name])]
 
 
-def _check_chunks(plugin: Emission, rows: Any, weights: Floats) -> None:
+def _check_chunks(plugin: Emission, rows: Table, weights: Floats) -> None:
     n_steps, n_states = weights.shape
     parts = slice(0, 1), slice(1, n_steps // 3), slice(n_steps // 3, n_steps)
     whole = _scores(plugin, rows, n_states, "On all rows")
     pieces = np.vstack([_scores(plugin, take(rows, at), n_states, "On a few rows") for at in parts])
-    _require(np.allclose(whole, pieces), "A row's log_likelihood depends on the other rows.")
-    with _doing("statistics, or adding them up over chunks,"):
+    require(np.allclose(whole, pieces), "A row's log_likelihood depends on the other rows.")
+    with doing("statistics, or adding them up over chunks,"):
         stats, summed = plugin.statistics(rows, weights), None
-        _require(isinstance(stats, dict), "statistics must give a dict of arrays.")
+        require(isinstance(stats, dict), "statistics must give a dict of arrays.")
         for at in parts:
             summed = add(summed, plugin.statistics(take(rows, at), weights[at]))
         wrong = _differing(stats, summed or {})
-    _require(not wrong, f"The statistics {wrong} do not add up over chunks. Use sums, not means.")
+    require(not wrong, f"The statistics {wrong} do not add up over chunks. Use sums, not means.")
 
 
-def _check_missing(plugin: Emission, table: Any, rows: Any, weights: Floats) -> None:
+def _check_missing(plugin: Emission, table: Table, rows: Table, weights: Floats) -> None:
     if issparse(table):
         return
     gaps = np.arange(len(weights)) % 4 == 1
     holed = pd.DataFrame(table).astype(object)
     holed.iloc[gaps] = np.nan
-    with _doing("Encoding missing rows"):
+    with doing("Encoding missing rows"):
         plain = holed.to_numpy().reshape(np.shape(table))
         holes = plugin.encode(holed if isinstance(table, pd.DataFrame) else plain)
     scores = _scores(plugin, holes, weights.shape[1], "With missing rows")
-    _require(np.allclose(scores[gaps], 0), "log_likelihood must give zeros for a missing row.")
+    require(np.allclose(scores[gaps], 0), "log_likelihood must give zeros for a missing row.")
     # A missing row may also count as its own expected value, so the fits are compared at rest.
     fits = []
     for data, shares in ((holes, weights), (take(rows, ~gaps), weights[~gaps])):
         twin = deepcopy(plugin)
-        with _doing("With missing rows, statistics or update"):
+        with doing("With missing rows, statistics or update"):
             twin.update(twin.statistics(data, shares))
             first = _scores(twin, rows, weights.shape[1], "After an update with missing rows")
             for _ in range(60):
@@ -147,28 +128,28 @@ def _check_missing(plugin: Emission, table: Any, rows: Any, weights: Floats) -> 
             (first, _scores(twin, rows, weights.shape[1], "After updates with missing rows"))
         )
     heights = [np.vdot(weights[~gaps], np.maximum(last[~gaps], -1e3)) for _, last in fits]
-    _require(
+    require(
         np.allclose(fits[0][0], fits[1][0])
         or abs(heights[0] - heights[1]) < 0.01 * np.sqrt(len(gaps)),
         "Missing rows change the fit. statistics must leave them out.",
     )
 
 
-def _check_em(plugin: Emission, rows: Any, n_states: int) -> None:
+def _check_em(plugin: Emission, rows: Table, n_states: int) -> None:
     """Run EM for a mixture, which needs the same of an emission as an HMM does."""
     height = -np.inf
     for step in range(12):
         scores = _scores(plugin, rows, n_states, f"After {step} updates")
         totals = logsumexp(scores, axis=1, keepdims=True)
         before, height = height, totals.sum() + plugin.log_prior()
-        _require(
+        require(
             height >= before - 1e-8 * (1 + abs(height)),
             f"EM is not monotone: update {step} lowered the log-likelihood from {before:.4f} to "
             f"{height:.4f}. update must maximise the weighted log_likelihood.",
         )
-        with _doing("update"):
+        with doing("update"):
             plugin.update(stats := plugin.statistics(rows, weights := np.exp(scores - totals)))
-    _require(
+    require(
         not stats
         or not np.array_equal(scores, plugin.log_likelihood(rows))
         or _responds(plugin, rows, weights),
@@ -176,15 +157,15 @@ def _check_em(plugin: Emission, rows: Any, n_states: int) -> None:
     )
 
 
-def _responds(plugin: Emission, rows: Any, weights: Floats) -> bool:
+def _responds(plugin: Emission, rows: Table, weights: Floats) -> bool:
     twin = deepcopy(plugin)
     twin.update(twin.statistics(rows, np.random.default_rng(0).random(weights.shape)))
     return not np.array_equal(twin.log_likelihood(rows), plugin.log_likelihood(rows))
 
 
-def _check_copies(plugin: Emission, rows: Any, n_states: int) -> None:
+def _check_copies(plugin: Emission, rows: Table, n_states: int) -> None:
     scores = plugin.log_likelihood(rows)
-    with _doing("pickle"):
+    with doing("pickle"):
         try:
             twin = pickle.loads(pickle.dumps(plugin))
         except (pickle.PicklingError, AttributeError):
@@ -192,19 +173,19 @@ def _check_copies(plugin: Emission, rows: Any, n_states: int) -> None:
                 raise
             twin = deepcopy(plugin)  # A class defined in a function cannot be found by name.
             pickle.dumps(vars(plugin))
-    _require(
+    require(
         np.array_equal(_scores(twin, rows, n_states, "After pickle"), scores),
         "The emission gives other log-likelihoods after pickle.",
     )
 
 
-def _check_sample(plugin: Emission, table: Any, n_states: int) -> None:
+def _check_sample(plugin: Emission, table: Table, n_states: int) -> None:
     states = np.arange(20) % n_states
-    with _doing("sample"):
+    with doing("sample"):
         try:
             drawn = plugin.sample(states, np.random.default_rng(0))
         except NotImplementedError:
             return
-        _require(len(drawn) == len(states), "sample must give one row for each state given.")
+        require(len(drawn) == len(states), "sample must give one row for each state given.")
         scores = _scores(plugin, plugin.encode(drawn), n_states, "On its own samples")
-    _require(np.isfinite(scores[np.arange(20), states]).all(), "sample draws impossible values.")
+    require(np.isfinite(scores[np.arange(20), states]).all(), "sample draws impossible values.")

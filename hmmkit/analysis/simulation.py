@@ -1,0 +1,57 @@
+"""Drawing sequences from a model."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from hmmkit import engine
+from hmmkit.data.batch import Batch
+from hmmkit.data.sequences import Data, Sequences, Shaped, ages
+from hmmkit.engine.arrays import Ints
+from hmmkit.model import trellis
+from hmmkit.model.model import Model
+
+if TYPE_CHECKING:
+    from hmmkit.estimators.base import ModelEstimator
+
+
+def _draw_states(model: Model, batch: Batch, rng: np.random.Generator) -> Ints:
+    start, moves = trellis.of_chain(model.chain, batch, predicting=True)
+    path = engine.sample_states(start, moves, batch.n_steps, rng, batch.offsets)
+    return path if model.chain.labels_ is None else model.chain.labels_.take(path)
+
+
+def _completed(given: Data, names: list[str]) -> Data:
+    """Add the modelled columns to DataFrames that leave them out."""
+    sequences = Sequences(given)
+    if sequences.columns is None or sequences.columns.tolist() == names:
+        return given
+    if strangers := set(sequences.columns) - set(names):
+        raise ValueError(f"given has the columns {sorted(strangers)}, but the model has {names}.")
+    return sequences.as_frames(sequences.frame().reindex(columns=names))
+
+
+def simulate(
+    estimator: "ModelEstimator", n: int | None, given: Data, rng: np.random.Generator
+) -> tuple[Shaped, Shaped]:
+    """Draw `n` steps, or the modelled columns of `given` rows, with their states."""
+    model, names = estimator._model, vars(estimator).get("feature_names_in_")
+    if n is not None:
+        if model.chain.columns is not None:
+            raise ValueError(
+                "This chain reads columns that it does not model. Pass them as given=."
+            )
+        states = _draw_states(model, Batch(None, None, np.array((0, n))), rng)
+        X = model.emission.sample(states, rng)
+        if isinstance(X, np.ndarray) and names is not None:
+            X = pd.DataFrame(X, columns=names).infer_objects()
+        return X, states if estimator.state_names_.is_range else estimator.states_.take(states)
+    sequences = estimator._read(given if names is None else _completed(given, names.tolist()))
+    states, table = _draw_states(model, model.read(sequences), rng), sequences.frame().copy()
+    own = table.iloc[:, model.split_columns(table)[0]]
+    for label, values in model.emission.fill(own, states, ages(sequences.offsets), rng).items():
+        table[label] = values
+    labelled = sequences.columns is not None or isinstance(sequences.rows, pd.DataFrame)
+    rows = table if labelled else table.to_numpy().reshape(-1, *np.shape(sequences.head().rows)[1:])
+    return sequences.per_step(rows), sequences.per_step(estimator.states_.take(states), "state")

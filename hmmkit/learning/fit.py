@@ -1,0 +1,191 @@
+"""One fit for every estimator: start on a plain chain, take on the real one, and finish by EM."""
+
+import numpy as np
+
+from hmmkit.data.batch import Batch, merge
+from hmmkit.emissions import starting
+from hmmkit.emissions.base import Supervision
+from hmmkit.engine import ImpossibleSequenceError
+from hmmkit.learning import ordering
+from hmmkit.learning.data import Data
+from hmmkit.learning.em import Expect, Run
+from hmmkit.learning.labelled import Labelled, count_moves
+from hmmkit.learning.problem import Problem
+from hmmkit.learning.progress import Progress
+from hmmkit.learning.search import CLEAR, Search
+from hmmkit.model import given
+from hmmkit.model.component import walk
+from hmmkit.model.model import Model
+
+_SAMPLE_STEPS, _LARGEST_SAMPLE = 8000, 200_000
+_FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
+
+# A plain model that is worth finishing, and the objective at each of its passes so far.
+Finalist = tuple[Model, list[float]]
+
+
+def fit(
+    problem: Problem, data: Data, rng: np.random.Generator, labelled: Batch | None = None
+) -> Run:
+    """Fit a model from scratch, or from the labels that a batch of all the data has."""
+    n = 1 if problem.states is None else len(problem.states)
+    emission = problem.model.emission
+    rows = max(30 * n, *(part.initial_rows for part in walk(emission) if not part.children()))
+    plain = problem.plain_model(n, data.sample(rows).rows(), rng)
+    covariates = (
+        None if problem.model.chain.columns is None else data.sample(10_000).covariate_rows()
+    )
+
+    def finished(plain: Model) -> Model:
+        model = problem.refined(plain, covariates)
+        problem.constrain(model, given_only=labelled is None)
+        return model
+
+    with Progress() as progress:
+        if labelled is not None:
+            return _from_labels(
+                problem,
+                finished(_labelled_start(plain, problem, labelled, rng)),
+                labelled,
+                data,
+                progress,
+            )
+        model = finished(plain.copy())  # Bad settings are refused before any search.
+        expect = progress.watch(data.expect, "Fitting")
+        if not _needs_search(problem, model):
+            return finish(problem, [Run(model, expect)], data)
+        finalists = _search(problem, plain, data, rng, progress)
+        return finish(
+            problem, [Run(finished(m), expect, history) for m, history in finalists], data
+        )
+
+
+def resume(problem: Problem, data: Data) -> Run:
+    """Go on from a problem whose model is fitted."""
+    problem.constrain(model := problem.model, given_only=False)
+    with Progress() as progress:
+        return finish(problem, [Run(model, progress.watch(data.expect, "Fitting"))], data)
+
+
+def finish(problem: Problem, runs: list[Run], data: Data) -> Run:
+    """Take the most promising of some runs to the end."""
+    tolerance = problem.tol * data.n_steps
+    for run in runs if len(runs) > 1 else ():
+        run.run(min(problem.max_iter, len(run.history) + _FINAL_RACE), tolerance)
+    penalty = np.log(data.n_steps) / 2 * (problem.states is None)
+    best = max(runs, key=lambda r: r.objective - (penalty and penalty * r.model.n_parameters()))
+    best.run(problem.max_iter, tolerance) if problem.tol else best.run_plain(problem.max_iter)
+    return best
+
+
+def _needs_search(problem: Problem, model: Model) -> bool:
+    """Tell whether anything is unknown, or two states' starting values are the same."""
+    if problem.states is not None and model.n_states == 1:
+        return False
+    if problem.n_init not in (None, 1) or not starting.is_given(model.emission):
+        return True
+    own = given.starting_values(model.chain).values()
+    moves = problem.transmat_init
+    knows_moves = (own and all(map(given.are_known, own))) or hasattr(moves, "nnz")
+    knows_moves = knows_moves or (moves is not None and given.are_known(np.asarray(moves, float)))
+    return not (knows_moves or problem.n_init == 1) or _has_twins(model)
+
+
+def _has_twins(model: Model) -> bool:
+    """Tell whether two states have one emission and one chance of staying, which EM cannot part."""
+    slots = [
+        s for s in model.slots().values() if s.parameter.by_state and s.owner is not model.chain
+    ]
+    if not slots:
+        return False
+    rows = np.hstack([slot.values.reshape(model.n_states, -1) for slot in slots])
+    return len({row.tobytes() for row in rows}) < len(rows)
+
+
+def _sample(data: Data, plain: Model) -> Batch:
+    """Take enough steps that the search does not choose the best fit to noise."""
+    enough = min(20 * sum(a.size for a in plain.emission.parameters().values()), _LARGEST_SAMPLE)
+    anywhere = plain.chain.first_ is None and plain.chain.last_ is None
+    return data.sample(max(_SAMPLE_STEPS, 1000 * plain.n_states, enough), cut=anywhere)
+
+
+def _search(
+    problem: Problem, plain: Model, data: Data, rng: np.random.Generator, progress: Progress
+) -> list[Finalist]:
+    """Search on a sample, and give the optima that may be best on all the data."""
+    sample = _sample(data, plain)
+    race = Search(problem, plain, sample, rng, progress).run()
+    while (larger := _sample(data, best := race.best.run.model)).n_steps > 1.5 * sample.n_steps:
+        race = Search(problem, plain, sample := larger, rng, progress).run(best)
+    runs, distinct = [race.best.run], 0.0
+    # The real chain, or the rest of the data, may prefer another optimum.
+    other_chain = problem.model.chain.base is not problem.model.chain
+    for loss, entry in zip(race.losses(), race.entries, strict=False):
+        most = (
+            5
+            if other_chain and sample.n_steps < 3000
+            else 2
+            if sample.n_steps < data.n_steps
+            else 1
+        )
+        if distinct + race.same < loss < CLEAR * (1 + other_chain) and len(runs) < most:
+            runs.append(entry.run)
+            distinct = loss
+    # A sample can miss a rare state altogether.
+    partial = sample.n_steps < data.n_steps and problem.n_init is None
+    if partial and (outliers := data.outliers(best, sample)) is not None:
+        again = Search(problem, plain, merge([sample, outliers]), rng, progress).run(best)
+        runs.append(again.best.run)
+    return [(_numbered(problem, run.model, sample, rng), run.history) for run in runs]
+
+
+def _numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Generator) -> Model:
+    """Put the states in the standard order, unless constraints or starting values give one."""
+    parts = model.chain, *walk(model.emission)
+    grouped = any(groups.any() for part in parts for groups in part.ties_.values())
+    if (
+        grouped
+        or model.chain.held_
+        or model.emission.keeps_values_
+        or not model.chain.is_symmetric()
+    ):
+        return model
+    held = model.held()
+    model = ordering.in_order(model, ordering.standard_order(model, sample), sample, rng)
+    known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
+    return ordering.in_order(model, ordering.matching_order(model, known, held), sample, rng)
+
+
+def _labelled_start(
+    plain: Model, problem: Problem, batch: Batch, rng: np.random.Generator
+) -> Model:
+    """Fit the plain model roughly to the steps that have labels."""
+    labels, n = np.asarray(batch.labels), plain.n_states
+    # Scattered labels may never be neighbours, so they also vote on how long states last.
+    known = labels[labels >= 0]
+    stays = np.eye(n) * (known[1:] == known[:-1]).sum() * (len(known) < batch.n_steps) / n
+    plain.chain.initialize(count_moves(labels, n, batch)["moves"] + stays + 0.1, None)
+    weights = batch.step_weights(slice(0, batch.n_steps))
+    supervision = Supervision(
+        list(problem.names(n)), labels, weights, batch.offsets, plain.chain.transmat_
+    )
+    plain.emission.supervise(batch.rows(), supervision, rng)
+    return plain
+
+
+def _from_labels(
+    problem: Problem, model: Model, batch: Batch, data: Data, progress: Progress
+) -> Run:
+    labels, chain = np.asarray(batch.labels), model.chain
+    path = (
+        chain.expand(labels, batch.offsets) if labels.min() >= 0 and chain.columns is None else None
+    )
+    expect: Expect = data.expect if path is None else Labelled(model, batch, labels, path)
+    # Here the chain counts in full, or unknown labels would not be those that it learns from.
+    weight, model.emission.chain_weight_ = model.emission.chain_weight_, 1.0
+    try:
+        run = finish(problem, [Run(model, progress.watch(expect, "Fitting"))], data)
+    except ImpossibleSequenceError as error:
+        raise ValueError(f"The labels break a constraint of {chain}. {error}") from error
+    run.model.emission.chain_weight_ = weight
+    return run

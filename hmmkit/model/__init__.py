@@ -1,0 +1,1 @@
+"""Declared parameters, what follows from them, and a chain with an emission."""

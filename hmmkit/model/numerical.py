@@ -1,0 +1,153 @@
+"""The M-step of a component that has no closed form: Fisher scoring on its declared parameters.
+
+The expected log-likelihood is a weighted sum of terms, such as each row's log-density in each
+state. Their derivatives give a gradient, and their outer products a curvature. Both add up over
+blocks.
+
+References
+----------
+Berndt, Hall, Hall and Hausman (1974). Estimation and inference in nonlinear structural models.
+Lange (1995). A gradient algorithm locally equivalent to the EM algorithm.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hmmkit.engine.arrays import Floats, Ints, add_up
+from hmmkit.model.component import Statistics
+from hmmkit.model.coordinates import Coordinates
+
+# Gives the terms under the present parameters, of shape (n_terms, n_rows of its coordinates).
+Terms = Callable[[], Floats]
+
+# A finite difference should change the terms by about this, whatever the parameter's unit.
+_NUDGE, _LEEWAY = 1e-6, 300.0
+_RIDGE = 1e-10  # Relative to each value's own curvature; it settles what the data do not.
+_LARGEST_STEP = 2.0  # In a logarithm or an angle, beyond which a quadratic is a poor guide.
+_STEP_SIZES = (1.0, 4.0, 0.25, 0.03)
+
+
+@np.errstate(all="ignore")
+def differences(coordinates: Coordinates, terms: Terms, weights: Floats) -> Floats:
+    """Differentiate each term, in the shape (n_rows, n_entries, n_terms).
+
+    A state's terms depend on its own entries alone, so one evaluation serves all states.
+    """
+    numbers = coordinates.numbers
+    base, shares = terms(), weights.T / (np.einsum("tk->k", weights)[:, None] + 1e-300)
+    scores = np.zeros((*numbers.shape, len(base)))
+    shared = (coordinates.index == coordinates.index[0]).all(axis=0)
+    for entry in np.flatnonzero(coordinates.movable.any(axis=0)):
+        steps, at, change = np.zeros(numbers.shape), numbers[:, entry], scores[:, entry]
+        size = _NUDGE * np.where(at == 0, 1, np.maximum(np.abs(at), np.abs(at).mean()))
+        for _ in range(4):
+            steps[:, entry] = (at + size) - at
+            coordinates.shift(steps, limited=False)
+            np.subtract(terms().T, base.T, out=change)
+            squares = np.einsum("kt,kt,kt->k", shares, change, change)
+            if not np.isfinite(squares).all():
+                change[~np.isfinite(change)] = 0
+                squares = np.einsum("kt,kt,kt->k", shares, change, change)
+            effect = np.sqrt(squares.mean() if shared[entry] else squares) / _NUDGE
+            wrong = (effect > _LEEWAY) | ((effect < 1 / _LEEWAY) & (effect > 0))
+            if not wrong.any():
+                break
+            size = np.maximum(size / np.where(wrong, effect, 1), 64 * np.spacing(np.abs(at)))
+        change /= steps[:, entry, None]
+    coordinates.shift(np.zeros(numbers.shape))
+    return scores
+
+
+def quadratic(coordinates: Coordinates, scores: Floats, weights: Floats) -> Statistics:
+    """Summarise the terms' derivatives as a quadratic in the unconstrained numbers."""
+    weighted = scores * weights.T[:, None]
+    return as_quadratic(weighted @ scores.mT, weighted.sum(axis=2), coordinates.numbers)
+
+
+def as_quadratic(curvature: Floats, gradient: Floats, at: Floats) -> Statistics:
+    """Give a quadratic by its slope at zero, so that those of other points can be averaged."""
+    return {"curvature": curvature, "pull": gradient + (curvature @ at[..., None])[..., 0]}
+
+
+def slope_at(stats: Statistics, at: Floats) -> Floats:
+    """Give the gradient of `as_quadratic` at a point."""
+    return np.asarray(stats["pull"] - (stats["curvature"] @ at[..., None])[..., 0])
+
+
+def newton_step(index: Ints, curvature: Floats, gradient: Floats) -> Floats:
+    """Maximise a quadratic for each row of a table, whose free values are numbered by `index`."""
+    free, size = index >= 0, index.max(initial=-1) + 1
+    if free.sum() > size:  # Some are tied, so the rows become one system.
+        joint = np.zeros((size + 1, size + 1))
+        np.add.at(joint, (index[:, :, None], index[:, None, :]), curvature)
+        pull = add_up(index[free], gradient[free], size)
+        step = newton_step(np.arange(size)[None], joint[None, :-1, :-1], pull[None])
+        return np.asarray(np.append(step, 0)[index])
+    diagonal = curvature.diagonal(0, 1, 2)
+    unit = (free & (diagonal > 1e-290)) / np.sqrt(np.maximum(diagonal, 1e-290))
+    scaled = curvature * unit[:, :, None] * unit[:, None] + _RIDGE * np.eye(index.shape[1])
+    return np.asarray(np.linalg.solve(scaled, (gradient * unit)[..., None])[..., 0] * unit)
+
+
+def prior_derivatives(coordinates: Coordinates) -> tuple[Floats, Floats]:
+    """Give the log-prior's gradient and its curvature along each free value."""
+    component, slopes, bends = coordinates.component, *np.zeros((2, coordinates.size))
+    if not (level := component.log_prior()):
+        return slopes, bends
+    numbers = coordinates.free_numbers()
+    for i, size in enumerate(1e-4 * np.maximum(np.abs(numbers), 1e-2)):
+        heights = []
+        for sign in (1, -1):
+            coordinates.shift((coordinates.index == i) * sign * size, limited=False)
+            heights.append(component.log_prior())
+        slopes[i] = (heights[0] - heights[1]) / (2 * size)
+        bends[i] = max(2 * level - sum(heights), 0) / size**2
+    coordinates.shift(np.zeros(coordinates.numbers.shape))
+    return slopes, bends
+
+
+def scoring_step(coordinates: Coordinates, stats: Statistics) -> Floats:
+    """Give the step toward the peak of added-up `quadratic`s and of the prior."""
+    index, curvature = coordinates.index, stats["curvature"]
+    members = coordinates.gather(np.ones(index.shape))
+    slopes, bends = (coordinates.spread(part / members) for part in prior_derivatives(coordinates))
+    curvature = curvature + bends[:, :, None] * np.eye(index.shape[1])
+    step = newton_step(index, curvature, slope_at(stats, coordinates.numbers) + slopes)
+    bounded = coordinates.table(
+        [np.full(slot.values.shape, slot.parameter.domain != "real") for slot in coordinates.slots]
+    )
+    reach = np.abs(step * bounded).max(axis=1 if _are_separate(coordinates) else None, initial=0)
+    return np.asarray(step / np.maximum(reach / _LARGEST_STEP, 1)[..., None])
+
+
+def _are_separate(coordinates: Coordinates) -> bool:
+    return bool((coordinates.index >= 0).sum() == coordinates.size)
+
+
+@np.errstate(all="ignore")
+def climb(
+    locate: Callable[[], Coordinates], terms: Terms, weights: Floats, tolerance: float, most: int
+) -> None:
+    """Take scoring steps with a line search, for terms that are all at hand."""
+
+    def heights(coordinates: Coordinates) -> Floats:
+        sums = np.einsum("tk,tk->k", weights, np.where(weights > 0, terms(), 0))
+        prior = coordinates.component.log_prior()
+        sums = sums if _are_separate(coordinates) and not prior else sums.sum(keepdims=True) + prior
+        return np.asarray(np.nan_to_num(sums, nan=-1e300, neginf=-1e300))
+
+    for _ in range(most):
+        coordinates = locate()
+        stats = quadratic(coordinates, differences(coordinates, terms, weights), weights)
+        step, before = scoring_step(coordinates, stats), heights(coordinates)
+        best, sizes = before, np.zeros(len(before))
+        for size in _STEP_SIZES:
+            if size < 1 and sizes.all():
+                break
+            coordinates.shift(size * step)
+            trial = heights(coordinates)
+            best, sizes = np.maximum(best, trial), np.where(trial > best, size, sizes)
+        coordinates.shift(sizes[:, None] * step)
+        if (best - before).sum() < tolerance:
+            return
