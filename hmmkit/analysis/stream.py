@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hmmkit import engine
-from hmmkit.data.batch import Batch
+from hmmkit.data.batch import INDEX, Batch
 from hmmkit.data.sequences import Data, Sequences, as_array
 from hmmkit.data.tables import Table
 from hmmkit.engine.arrays import Floats, log
@@ -92,7 +92,10 @@ class Stream(Saved):
         if n is not None and row.size != n and not isinstance(observation, Mapping):
             raise ValueError(f"The observation has {row.size} features, but the model has {n}.")
         if self._constant is None or (names is not None and self.emission_.reads_names):
-            return pd.DataFrame(row.reshape(1, -1), label, names).infer_objects()
+            table = pd.DataFrame(row.reshape(1, -1), label, names).infer_objects()
+            if label is None and INDEX in self.chain_.positions(table):
+                raise ValueError("The chain reads the index, so pass a row of a DataFrame.")
+            return table
         return row
 
     def update(self, observation: Data) -> Floats:
@@ -112,6 +115,7 @@ class Stream(Saved):
             type(observation) is float
             and self.n_features_in_ in (None, 1)
             and not self.emission_.reads_names
+            and self.chain_.columns is None
         )
         table, model = (
             np.array(observation, ndmin=2) if plain else self._table(observation),

@@ -1,6 +1,7 @@
 """The protocol that every chain follows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -151,9 +152,20 @@ class Chain(Component, ABC):
         """Find `columns` in the user's table."""
         return [] if self.columns is None else positions(table, self.columns)
 
-    def search_chain(self, plain: "Markov") -> "Markov":
-        """Give the chain on which to search for starts, from `base` once that is set up."""
-        return plain
+    def plain_chain(
+        self,
+        states: Sequence[Hashable],
+        tied: bool,
+        startprob: ArrayLike | None,
+        transmat: ArrayLike | None,
+    ) -> "Markov":
+        """Give the chain on which to search for starts: `base`, set up for the states."""
+        from hmmkit.chains.markov import Markov
+
+        base = Markov() if self.base is None else self.base
+        if not isinstance(base, Markov):
+            raise TypeError(f"base must be a Markov, not {base!r}.")
+        return base.setup(states, tied, startprob, transmat)
 
     def refined(self, plain: "Markov", X: Floats | None) -> "Chain":
         """Give a copy that starts from a plain chain, or from its own starting values."""

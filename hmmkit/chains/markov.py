@@ -81,7 +81,7 @@ class Markov(Chain):
         chain, n = object.__new__(type(self)), len(states)
         chain.__dict__.update((name, getattr(self, name)) for name in settings_of(type(self)))
         chain.tied_ = tied
-        chain._set_moves(_starting_moves(transmat, n), self._allowed_moves(states))
+        chain._set_moves(_starting_moves(transmat, n), self.allowed_moves(states))
         first = states[0] if self.first is None and isinstance(self.allowed, str) else self.first
         weights = _starting(STARTPROB, startprob, (n,))
         if first is not None:
@@ -95,7 +95,8 @@ class Markov(Chain):
         chain.refresh()
         return chain
 
-    def _allowed_moves(self, states: Sequence[Hashable]) -> Mask | None:
+    def allowed_moves(self, states: Sequence[Hashable]) -> Mask | None:
+        """Read `allowed` as a mask of shape (n_states, n_states), or None for all moves."""
         n, allowed = len(states), self.allowed
         if allowed is None:
             return None

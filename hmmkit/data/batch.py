@@ -50,26 +50,27 @@ class Encoded:
     def __init__(self, sequences: Sequences, reader: Reader, columns: list[int] | None) -> None:
         self.sequences, self.reader, self.columns = sequences, reader, columns
 
-    def table(self, steps: slice) -> Table:
-        """Give the user's rows as they are."""
-        sequences = self.sequences
-        whole = steps.stop - steps.start == sequences.n_steps and type(sequences.rows) is np.ndarray
-        table = sequences.rows if whole else take(sequences.rows, steps)
-        if self.columns is None:
-            return table
-        table = select(table, [column for column in self.columns if column != INDEX])
-        if INDEX in self.columns:
-            table = pd.DataFrame(table).copy(deep=False)
-            table.insert(self.columns.index(INDEX), "index", sequences.index[steps], True)
-        return table
-
     def apply(self, function: Callable[[Table], Result], steps: slice) -> Result:
         """Call a function on some rows, so that its errors name the user's row and column."""
+        rows = self.sequences.rows
+        whole = type(rows) is np.ndarray and steps.stop - steps.start == len(rows)
+        table = rows if whole else take(rows, steps)
         try:
-            return function(self.table(steps))
+            return function(
+                table if self.columns is None else self._own(table, self.columns, steps)
+            )
         except CellError as error:
             self._place(error, steps.start)
             raise
+
+    def _own(self, table: Table, columns: list[int], steps: slice) -> Table:
+        table = select(table, [column for column in columns if column != INDEX])
+        if INDEX in columns:
+            if not self.sequences.are_labelled():
+                raise ValueError("The chain reads the index, so X must be a Series or DataFrame.")
+            table = pd.DataFrame(table).copy(deep=False)
+            table.insert(columns.index(INDEX), "index", self.sequences.index[steps], True)
+        return table
 
     def __getitem__(self, steps: slice) -> Table:
         reader = self.reader

@@ -1,6 +1,7 @@
-"""A quick k-means, from which fits start."""
+"""Rows as points, and a quick k-means of those, from which fits start."""
 
 import numpy as np
+from scipy import sparse
 
 from hmmkit.engine.arrays import Floats, Ints
 
@@ -19,6 +20,25 @@ def standardise(X: Floats, clip: bool = True) -> Floats:
     spread = columns.std(axis=1, keepdims=True)
     scaled: Floats = (columns / np.where(spread > 0, spread, 1)).T
     return scaled
+
+
+def embed(codes: Ints, n_codes: int, size: int) -> Floats:
+    """Place symbols on a sphere of `size` dimensions, near those that have the same neighbours.
+
+    References
+    ----------
+    Stratos, Kim, Collins and Hsu (2014). A spectral algorithm for learning class-based n-gram
+    models of natural language.
+    """
+    sizes = np.bincount(codes, minlength=n_codes) + 1.0
+    weights = 1 / np.sqrt(sizes[codes[:-1]] * sizes[codes[1:]])
+    after = sparse.csr_array((weights, (codes[:-1], codes[1:])), (n_codes, n_codes))
+    neighbours = sparse.hstack((after, after.T), format="csr")
+    places = np.random.default_rng(0).normal(size=(n_codes, size + 5))
+    for _ in range(4):  # Subspace iteration, toward the leading singular vectors.
+        places = np.linalg.qr(neighbours @ (neighbours.T @ places))[0]
+    places = places[:, :size]
+    return places / (np.linalg.norm(places, axis=1, keepdims=True) + 1e-12)
 
 
 def cluster(points: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:

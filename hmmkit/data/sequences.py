@@ -294,7 +294,12 @@ class Sequences:
             labels.offsets.shape == self.offsets.shape
             and (wrong := labels.offsets != self.offsets).any()
         ):
-            raise ValueError(f"X and {name} differ in the length of sequence {wrong.argmax() - 1}.")
+            at = int(wrong.argmax()) - 1
+            steps, given = (int(ends[at + 1] - ends[at]) for ends in (self.offsets, labels.offsets))
+            raise ValueError(
+                f"X and {name} differ in the length of sequence {at}: it has {steps} steps and "
+                f"{given} labels, so position {min(steps, given)} lacks one of them."
+            )
         if labels.offsets.shape != self.offsets.shape or width(labels.rows) != 1:
             raise ValueError(f"{name} must hold one label for each step of each sequence in X.")
         return np.asarray(labels.table()).ravel()

@@ -140,6 +140,13 @@ class Emission(Component, ABC):
         """Mark the states that have shrunk onto a point or a few, given their numbers of steps."""
         return False
 
+    def overlook_repeats(self, X: Table) -> bool:
+        """Set aside repeated values that would draw a state, and tell if the rows have any.
+
+        The search calls this, on an emission not yet initialized, if a state fails to persist.
+        """
+        return False
+
     def named_columns(self) -> set[str]:
         """Give the columns that the settings name, which it reads even if the chain does too."""
         return set()

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 
 from hmmkit.alphabet import Alphabet, count_symbols, in_order
 from hmmkit.checks import check_amount
+from hmmkit.data.clustering import embed
 from hmmkit.data.tables import Table
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Emission, Marginal
@@ -20,7 +21,7 @@ from hmmkit.model.domains import simplex_gradient
 from hmmkit.model.memo import derived
 from hmmkit.model.parameter import Parameter
 
-_MOST_FEATURES = 32
+_FEW_SYMBOLS, _MOST_FEATURES = 16, 32
 
 
 def one_column(X: Table, owner: object) -> Array:
@@ -139,12 +140,11 @@ class Categorical(Emission):
         self.update({"counts": counts * rng.gamma(1.0, size=(len(counts), n_states))})
 
     def features(self, X: Ints) -> Floats:
-        """Give each symbol a corner of its own, or a random direction if there are many."""
-        n = self.probs_.shape[1]
-        corners = np.eye(n + 1, n) if n <= _MOST_FEATURES else None
-        if corners is None:
-            corners = np.random.default_rng(0).normal(size=(n + 1, _MOST_FEATURES))
-        return corners.take(X.reshape(-1), axis=0)
+        """Give each symbol a corner of its own or, if there are many, a place by its neighbours."""
+        (n_states, n), codes = self.probs_.shape, X.reshape(-1)
+        if n <= _FEW_SYMBOLS:
+            return np.eye(n + 1, n).take(codes, axis=0)
+        return embed(codes % (n + 1), n + 1, min(n_states + 1, _MOST_FEATURES)).take(codes, axis=0)
 
     def fit_labels(self, X: Ints, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Count by label, and mix in the overall frequencies so that no symbol is ruled out."""

@@ -1,4 +1,4 @@
-"""The four forms of covariance, and the floor that keeps them away from zero.
+"""The four forms of covariance, kept above a floor.
 
 Inside, covariances are stacked: of shape (n_states, n_features, n_features), or with a last axis of
 1 for diagonals alone.
@@ -8,13 +8,14 @@ import math
 
 import numpy as np
 
+from hmmkit.emissions.floors import measure as measure
+from hmmkit.emissions.floors import rounding_variance as rounding_variance
 from hmmkit.engine.arrays import Floats, Ints, Mask
 from hmmkit.model.component import Component
 from hmmkit.model.parameter import Parameter
 
 LOG_PEAK = -0.5 * math.log(2 * math.pi)  # Of a standard normal density.
 MOST_FEATURES = 2000  # Of a full covariance, whose memory grows with the square and time faster.
-_ENOUGH = 1000  # Values that show a quantile well enough for a floor.
 _LARGEST_CONDITION = 1e11
 # So few steps can lie close by chance, and give a state this share of the usual variance.
 _STEPS_PER_VALUE, _NARROW = 4, 0.2
@@ -50,6 +51,7 @@ def from_variances(kind: str, variances: Floats, n_states: int, n_rows: int) -> 
 
 def stack(kind: str, covariances: Floats, n_states: int, n_features: int) -> Floats:
     """Convert from the public shape. Users may assign anything, and kernels trust the result."""
+    covariances = np.asarray(covariances, float)
     last = n_features if kind in ("full", "tied") else 1
     shape = 1 if kind == "tied" else n_states, 1 if kind == "spherical" else n_features, last
     if covariances.size != shape[0] * shape[1] * last:
@@ -158,46 +160,3 @@ def collapsed(stacked: Floats, floor: Floats, counts: Floats, n_coefs: int) -> M
     narrow = (ratios < _NARROW * (counts @ ratios) / counts.sum()).any(axis=1)
     few = counts < _STEPS_PER_VALUE * (n_coefs + stacked.shape[2])
     return np.asarray((directions > directions.min()) | (narrow & few))
-
-
-def _quantile(values: Floats, share: float) -> float:
-    some = np.sort(values[:: 1 + len(values) // _ENOUGH])
-    return float(some[int(share * len(some))])
-
-
-def rounding_variance(values: Floats) -> float:
-    """Give the variance that rounding adds to a column without gaps, or 0 if it is not rounded."""
-    some = values[:: 1 + len(values) // _ENOUGH].copy()
-    some.sort()
-    spacing = some[1:] - some[:-1]
-    if np.count_nonzero(spacing) >= 0.8 * len(some) or not len(values):
-        return 0.0
-    spacing = spacing if spacing.any() else np.abs(np.diff(values))
-    return _quantile(spacing[spacing > 0], 0.25) ** 2 / 12 if spacing.any() else 0.0
-
-
-def measure(X: Floats, changes: Floats) -> tuple[Floats, Floats, Floats]:
-    """Give each column's mean, variance, and the least variance that a state may have.
-
-    The floor follows the noise between neighbouring rows, which neither outliers nor distant
-    states inflate. For rounded data it is the variance of the rounding, so that no state gains
-    by shrinking onto one repeated value. A column that is constant in `X` goes by its usual change
-    in all the data, if it has any.
-    """
-    found = np.empty((3, X.shape[1]))
-    for d, column in enumerate(X.T):
-        values = column[column == column]
-        moves = np.abs(values[1:] - values[:-1])
-        moves = moves[moves > 0]
-        if not len(moves):
-            level = values[0] if len(values) else 0.0
-            variance = changes[d] ** 2 or 1e3 * max(level**2, 1.0)
-            found[:, d] = level, 1e-6 * variance, 1e-6 * variance
-            continue
-        centred = values - (mean := np.add.reduce(values) / len(values))
-        variance, noise = centred @ centred / len(values), _quantile(moves, 0.1)
-        if noise < 1e-140:
-            raise ValueError(f"Column {d} varies by less than 1e-140, too little to square.")
-        rounding = min(rounding_variance(values), 1e-3 * variance)
-        found[:, d] = mean, variance, max(1e-4 * min(noise**2, variance), rounding)
-    return found[0], found[1], found[2]

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from hmmkit.data.tables import Table
-from hmmkit.emissions import covariance, gaps
+from hmmkit.emissions import covariance, floors, gaps
 from hmmkit.emissions.family import BY_FEATURE, Family
 from hmmkit.emissions.quadratic import log_kernel, moments
 from hmmkit.emissions.starting import is_given
@@ -31,8 +31,11 @@ class Elliptical(Family):
     means_: Floats
     covariances_: Floats
     # The moments are taken about origins that seldom move, so that online sums stay valid.
-    keeps = {"origins_": BY_FEATURE, "floor_": ("feature",), "changes_": ("feature",)}
+    keeps = {"origins_": BY_FEATURE} | dict.fromkeys(
+        ("floor_", "changes_", "repeated_"), ("feature",)
+    )
     changes_: Floats | None = None
+    repeated_: Floats | None = None
 
     @property
     def learns(self) -> tuple[Parameter, ...]:  # type: ignore[override]
@@ -41,12 +44,9 @@ class Elliptical(Family):
             raise covariance.unknown_type(self.covariance_type)
         return _LEARNS[self.covariance_type]
 
-    def _log_constant(self, n_seen: Floats | int) -> Floats | float:
-        """Give the log-density at the mean, for an identity covariance."""
-        return covariance.LOG_PEAK * n_seen
-
-    def _dofs(self) -> Floats:
-        return _NO_DOFS
+    def _peak(self, n_seen: Floats | int) -> tuple[Floats | float, Floats]:
+        """Give the log-density at the mean of a unit covariance, and any degrees of freedom."""
+        return covariance.LOG_PEAK * n_seen, _NO_DOFS
 
     def _trust(
         self, weights: Floats, distances: Floats, n_seen: Floats | int
@@ -55,12 +55,13 @@ class Elliptical(Family):
         return weights, {}
 
     def _stacked(self) -> Floats:
-        covariances = np.asarray(self.covariances_, float)
-        return covariance.stack(self.covariance_type, covariances, *self.means_.shape)
+        return covariance.stack(self.covariance_type, self.covariances_, *self.means_.shape)
 
     def _whiteners(self) -> Floats:
-        stacked = self._stacked()
-        return covariance.whiten(stacked) if stacked.shape[2] == 1 else self._factorised()
+        kind = self.covariance_type
+        if kind in ("full", "tied") and self.means_.shape[1] > 1:
+            return self._factorised()
+        return covariance.whiten(covariance.stack(kind, self.covariances_, *self.means_.shape))
 
     @derived("covariances_")
     def _factorised(self) -> Floats:
@@ -79,7 +80,7 @@ class Elliptical(Family):
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         changes = np.zeros(X.shape[1]) if self.changes_ is None else self.changes_
-        means, variances, self.floor_ = covariance.measure(X, changes)
+        means, variances, self.floor_ = floors.measure(X, changes)
         kind = self.covariance_type
         self.covariances_ = covariance.from_variances(kind, variances, n_states, len(X))
         self.origins_ = means[None].repeat(n_states, axis=0)
@@ -93,16 +94,23 @@ class Elliptical(Family):
         self.floor_ = np.minimum(vars(self).get("floor_", np.inf), least)
         return self
 
+    def overlook_repeats(self, X: Floats) -> bool:
+        """Let a value that a column repeats at scattered steps say nothing of the state."""
+        values = np.array([*map(floors.scattered_value, X.T)])
+        self.repeated_ = None if np.isnan(values).all() else values
+        return self.repeated_ is not None
+
     def log_likelihood(self, X: Floats) -> Floats:
         """Give each row's log-density in each state, with its missing values integrated out."""
-        dofs, whiteners = self._dofs(), self._whiteners()
-        out, has_gaps = log_kernel(X, self.means_, whiteners, self._log_constant(X.shape[1]), dofs)
+        X = X if self.repeated_ is None else np.where(self.repeated_ == X, np.nan, X)
+        (peak, dofs), whiteners = self._peak(X.shape[1]), self._whiteners()
+        out, has_gaps = log_kernel(X, self.means_, whiteners, peak, dofs)
         if has_gaps:
             rows = np.flatnonzero(np.isnan(np.einsum("td->t", X)))
             n_seen, squares, log_scales = self._partial_distances(X[rows], whiteners)
             if len(dofs):
                 squares = (dofs + n_seen) * np.log1p(squares / dofs)
-            out[rows] = (self._log_constant(n_seen) + log_scales - squares / 2) * (n_seen > 0)
+            out[rows] = (self._peak(n_seen)[0] + log_scales - squares / 2) * (n_seen > 0)
         return out
 
     def _partial_distances(self, X: Floats, whiteners: Floats) -> tuple[Floats, Floats, Floats]:
@@ -117,6 +125,7 @@ class Elliptical(Family):
 
     def statistics(self, X: Floats, weights: Floats) -> Statistics:
         """Give the weighted moments, with gaps filled by their conditional expectations."""
+        X = X if self.repeated_ is None else np.where(self.repeated_ == X, np.nan, X)
         stats = self._moments(X, weights)
         if not math.isnan(sum(stats["sums"][0].tolist())):
             return stats
@@ -132,7 +141,7 @@ class Elliptical(Family):
 
     def _filled_moments(self, X: Floats, weights: Floats) -> Statistics:
         whiteners, trusted, stats = self._whiteners(), weights, Statistics()
-        if len(self._dofs()):
+        if len(self._peak(1)[1]):
             n_seen, distances, _ = self._partial_distances(X, whiteners)
             trusted, stats = self._trust(weights, distances, n_seen)
         sums, squares = np.empty(self.means_.shape), np.empty(whiteners.shape)

@@ -27,6 +27,9 @@ class Gaussian(Elliptical):
     covariances_ : ndarray
         Of shape (n_states, n_features, n_features) if full, (n_states, n_features) if diag,
         (n_features, n_features) if tied and (n_states,) if spherical.
+    repeated_ : ndarray of shape (n_features,), or None
+        Set if one exact value, repeated at scattered steps, would have taken a state. It then says
+        nothing of the state, as if it were missing. NaN for the other columns.
     """
 
     nanoseconds = 0.5

@@ -42,6 +42,9 @@ class StudentT(Elliptical):
     covariances_ : ndarray
         The scale matrices, shaped as in `Gaussian`. The variance is ``dof / (dof - 2)`` times this.
     dofs_ : ndarray of shape (n_states,)
+    repeated_ : ndarray of shape (n_features,), or None
+        Set if one exact value, repeated at scattered steps, would have taken a state. It then says
+        nothing of the state, as if it were missing. NaN for the other columns.
     """
 
     def __init__(
@@ -80,13 +83,10 @@ class StudentT(Elliptical):
         super()._set_defaults(X, n_states)
         self.dofs_ = np.full(n_states, max(10.0, self.min_dof))
 
-    def _dofs(self) -> Floats:
-        return np.asarray(self.dofs_, dtype=float)
-
-    def _log_constant(self, n_seen: Floats | int) -> Floats:
-        half = self.dofs_ / 2
-        ratio: Floats = gammaln(half + n_seen / 2) - gammaln(half)
-        return ratio - n_seen / 2 * np.log(2 * math.pi * half)
+    def _peak(self, n_seen: Floats | int) -> tuple[Floats, Floats]:
+        dofs = np.asarray(self.dofs_, dtype=float)
+        ratio = gammaln((dofs + n_seen) / 2) - gammaln(dofs / 2)
+        return ratio - n_seen / 2 * np.log(math.pi * dofs), dofs
 
     def _trust(
         self, weights: Floats, distances: Floats, n_seen: Floats | int

@@ -59,8 +59,9 @@ class SequenceEstimator(Saved, BaseEstimator):
 
     def _read(self, X: Data) -> Sequences:
         """Pool the input of a fitted model, and check its columns."""
-        self._check_fitted()
-        sequences, known = Sequences(X), self.__dict__
+        if "state_names_" not in (known := self.__dict__):
+            self._check_fitted()
+        sequences = Sequences(X)
         n_features, names = known.get("n_features_in_"), known.get("feature_names_in_")
         given = None if names is None else sequences.columns
         if names is not None and given is not None and given.tolist() != names.tolist():

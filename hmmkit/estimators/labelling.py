@@ -53,7 +53,7 @@ class Labelling(SequenceEstimator):
         -------
         ndarray of shape (n_steps,)
         """
-        if is_bag(X):
+        if type(X) is not np.ndarray and is_bag(X):
             return self._lazily("predict", X, method=method)
         inputs = self._inputs(sequences := self._read(X))
         return sequences.per_step(self._named(self._path(inputs, method), inputs), "state")

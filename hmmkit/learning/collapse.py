@@ -8,6 +8,7 @@ McLachlan and Peel (2000). Finite Mixture Models, sections 3.8 to 3.10.
 """
 
 from hmmkit.data.batch import Batch
+from hmmkit.engine.arrays import Mask
 from hmmkit.learning.steps import occupancy
 from hmmkit.model.component import Statistics
 from hmmkit.model.model import Model
@@ -15,6 +16,16 @@ from hmmkit.model.model import Model
 _PREDICTABLE = 0.5  # Of the way from chance to certainty.
 _FEWEST_STEPS = 10  # That can show a state to be predictable.
 _APART = 10.0  # Nats below the other states' own worst steps.
+
+
+def are_fleeting(model: Model, stats: Statistics) -> Mask:
+    """Mark the states whose coming the state before does little to foretell."""
+    counts = occupancy(model, stats)
+    moves = model.chain.collapse(model.chain.collapse(stats["chain"]["moves"]).T).T
+    foretold = (moves * moves / (moves.sum(axis=1)[:, None] + 1e-300)).sum(axis=0)
+    chance = counts / counts.sum()
+    lift = foretold / (counts + 1e-300) - chance
+    return (lift < _PREDICTABLE * (1 - chance) + 1e-9) | (counts < _FEWEST_STEPS)
 
 
 def has_collapsed(model: Model, stats: Statistics, sample: Batch) -> bool:
@@ -26,12 +37,7 @@ def has_collapsed(model: Model, stats: Statistics, sample: Batch) -> bool:
     suspects = model.emission.collapsed(counts) & (counts > 0.5)
     if not suspects.any():
         return False
-    moves = model.chain.collapse(model.chain.collapse(stats["chain"]["moves"]).T).T
-    expected = (moves * moves / (moves.sum(axis=1)[:, None] + 1e-300)).sum(axis=0) / (
-        counts + 1e-300
-    )
-    chance = counts / counts.sum()
-    suspects &= (expected - chance < _PREDICTABLE * (1 - chance)) | (counts < _FEWEST_STEPS)
+    suspects &= are_fleeting(model, stats)
     if not suspects.any() or suspects.all():
         return bool(suspects.any())
     scores = model.emission.log_likelihood(sample.rows())[:, : model.n_states]

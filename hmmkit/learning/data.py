@@ -62,7 +62,7 @@ class LocalData:
     ) -> None:
         model.prepare(model.survey(sequences))
         self.batch, self.n_jobs = model.read(sequences), n_jobs
-        self.batch.weights = _check_weights(weights, len(sequences.offsets) - 1)
+        self.batch.weights = check_weights(weights, len(sequences.offsets) - 1)
         self.n_steps = sequences.n_steps
 
     def settle(self) -> "LocalData":
@@ -87,7 +87,8 @@ class LocalData:
         return steps.expect(model, self.batch, self.n_jobs)
 
 
-def _check_weights(weights: ArrayLike | None, n_sequences: int) -> Floats | None:
+def check_weights(weights: ArrayLike | None, n_sequences: int) -> Floats | None:
+    """Refuse anything but a weight from 0 up for each sequence."""
     if weights is None:
         return None
     checked = np.array(weights, dtype=float)

@@ -12,6 +12,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from hmmkit.engine import ImpossibleSequenceError
 from hmmkit.engine.arrays import Floats
 from hmmkit.learning import steps
 from hmmkit.model.component import Statistics, walk
@@ -48,8 +49,12 @@ class Run:
 
     def _try(self, model: Model, slack: float = 0.0) -> float:
         """Take a pass, move to the model unless it is worse, and give what it would gain."""
-        stats = self.expect(model)
-        gain = (height := steps.objective(model, stats)) - self.objective
+        try:
+            stats = self.expect(model)
+            height = steps.objective(model, stats)
+        except ImpossibleSequenceError:  # A numerical step can move a support off a value.
+            height = -math.inf
+        gain = height - self.objective
         if gain >= -slack:
             self.model, self.stats, self.objective = model, stats, max(height, self.objective)
         self.history.append(self.objective)

@@ -6,7 +6,9 @@ from hmmkit.data.batch import Batch, merge
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Supervision
 from hmmkit.engine import ImpossibleSequenceError
+from hmmkit.engine.arrays import dense
 from hmmkit.learning import ordering
+from hmmkit.learning.collapse import are_fleeting
 from hmmkit.learning.data import Data
 from hmmkit.learning.em import Expect, Run
 from hmmkit.learning.labelled import Labelled, count_moves
@@ -18,6 +20,7 @@ from hmmkit.model.component import walk
 from hmmkit.model.model import Model
 
 _SAMPLE_STEPS, _LARGEST_SAMPLE = 8000, 200_000
+_RESTARTS, _RESTART_STEPS = 3, 5000  # Of another chain than the plain one, and their steps in all.
 _FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
 
 # A plain model that is worth finishing, and the objective at each of its passes so far.
@@ -55,9 +58,18 @@ def fit(
         if not _needs_search(problem, model):
             return finish(problem, [Run(model, expect)], data)
         finalists = _search(problem, plain, data, rng, progress)
-        return finish(
-            problem, [Run(finished(m), expect, history) for m, history in finalists], data
-        )
+        runs = [Run(finished(model), expect, history) for model, history in finalists]
+        if model.chain.base is not model.chain and problem.n_init != 1:
+            count = min(_RESTARTS, _RESTART_STEPS // data.n_steps)
+            runs += [Run(finished(_shaken(finalists[0][0], rng)), expect) for _ in range(count)]
+        return finish(problem, runs, data)
+
+
+def _shaken(plain: Model, rng: np.random.Generator) -> Model:
+    """Revive the moves that a plain chain has all but lost, and which another may have use for."""
+    model, n = plain.copy(), plain.n_states
+    model.chain.initialize(dense(plain.chain.transmat_) + rng.dirichlet(np.ones(n), n) / 2, None)
+    return model
 
 
 def resume(problem: Problem, data: Data) -> Run:
@@ -115,6 +127,10 @@ def _search(
     """Search on a sample, and give the optima that may be best on all the data."""
     sample = _sample(data, plain)
     race = Search(problem, plain, sample, rng, progress).run()
+    fleeting = are_fleeting(race.best.run.model, race.best.run.stats).any()
+    if fleeting and problem.model.emission.overlook_repeats(sample.rows()):
+        plain = problem.plain_model(plain.n_states, sample.rows(), rng)
+        race = Search(problem, plain, sample, rng, progress).run()
     while (larger := _sample(data, best := race.best.run.model)).n_steps > 1.5 * sample.n_steps:
         race = Search(problem, plain, sample := larger, rng, progress).run(best)
     runs, distinct = [race.best.run], 0.0

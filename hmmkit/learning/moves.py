@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmkit import engine
-from hmmkit.data.clustering import cluster
+from hmmkit.data.clustering import cluster, standardise
 from hmmkit.data.sequences import ages
-from hmmkit.engine.arrays import Floats, Ints, Mask
+from hmmkit.engine.arrays import Floats, Ints, Mask, dense
 from hmmkit.learning.labelled import count_moves
 from hmmkit.learning.splitting import Group, Splitter
-from hmmkit.learning.starts import WINDOWS, Start, Starts
+from hmmkit.learning.starts import Start, Starts, blur
 from hmmkit.model.model import Model
 
 _FEWEST_STEPS = 8  # That a state needs to be split.
@@ -33,7 +33,7 @@ class Split(NamedTuple):
 
 
 class Merge(NamedTuple):
-    """A state that another would take in, and the log-likelihood that this costs."""
+    """A state that another would take in, or all others if it is its own, and what that costs."""
 
     cost: float
     state: int
@@ -48,16 +48,30 @@ class Move(NamedTuple):
     merges: list[Merge]
 
 
+def _cost_of_avoiding(steps: slice, posteriors: Floats, moves: Floats) -> Floats:
+    """Give about minus the log-probability that each state is never visited.
+
+    A stay costs as much as its surest step, so only the rises count.
+    """
+    surprises = -np.log(np.maximum(1 - posteriors, 1e-16))
+    return np.maximum(np.diff(surprises, axis=0, prepend=0), 0).sum(axis=0)
+
+
 class Moves:
     """The splits and merges of a fitted plain model, scored on a path drawn from its posterior."""
 
     def __init__(self, starts: Starts, model: Model, rng: np.random.Generator) -> None:
         self.starts, self.model, self.n, sample = starts, model, model.n_states, starts.sample
-        inputs = model.inputs(sample)
+        # Moves that the fit has ruled out by chance would make every state seem needed.
+        (blurred := model.copy()).chain.initialize(blur(dense(model.chain.transmat_)), None)
+        inputs = blurred.inputs(sample)
         self.labels = engine.sample_posterior(*inputs[:3], 1, rng, inputs.offsets)[0]
         order = self.labels.argsort(kind="stable")
         self.members = np.split(order, np.bincount(self.labels, minlength=self.n).cumsum()[:-1])
-        self.splits, self.merges = self._splits(rng), self._merges()
+        costs = engine.expected_counts(*inputs[:4], collect=_cost_of_avoiding, n_jobs=1).collected
+        deletions = [Merge(cost, state, state) for state, cost in enumerate(costs.tolist())]
+        self.splits = self._splits(rng)
+        self.merges = sorted(self._merges() + deletions * (self.n > 1 and not starts.ordered))
 
     def _gains(self, groups: list[Group], passes: int) -> tuple[Floats, list[Floats]]:
         if not groups:
@@ -69,14 +83,21 @@ class Moves:
     def _halves(self, state: int, rng: np.random.Generator) -> Iterator[Mask]:
         """Yield first guesses at how to split a state's steps."""
         starts, steps = self.starts, self.members[state]
+        offsets = np.append(np.flatnonzero(np.diff(steps, prepend=-2) != 1), len(steps))
+        lengths = np.diff(offsets)
         if starts.ordered:  # Each stay is cut in two.
-            offsets = np.append(np.flatnonzero(np.diff(steps, prepend=-2) != 1), len(steps))
-            lengths = np.diff(offsets).repeat(np.diff(offsets))
-            yield from ((ages(offsets) + 0.5) > share * lengths for share in (0.2, 0.5, 0.8))
+            progress = (ages(offsets) + 0.5) / lengths.repeat(lengths)
+            yield from (progress > share for share in (0.2, 0.5, 0.8))
             return
-        for view in starts.points, starts.averaged(WINDOWS[0]), starts.contexts:
-            points = view[steps] - view[steps].mean(axis=0)
-            yield cluster(points / (points.std() or 1), 2, rng) == 1
+        centred = starts.points[steps] - starts.points[steps].mean(axis=0)
+        yield cluster(centred, 2, rng) == 1
+        yield cluster(starts.contexts[steps], 2, rng) == 1
+        # Whole stays that differ in level or in spread. Only what their steps share counts.
+        both = standardise(np.hstack((centred, np.abs(centred))), clip=False)
+        both /= np.sqrt(lengths).repeat(lengths)[:, None]
+        stays = np.add.reduceat(both, offsets[:-1])
+        direction = np.linalg.eigh(stays.T @ stays - both.T @ both)[1][:, -1]
+        yield (stays @ direction > 0).repeat(lengths)
         own = self.model.emission.log_likelihood(starts.rows[steps])[:, state]
         yield own < (own.min() + np.median(own)) / 2
 
@@ -87,11 +108,14 @@ class Moves:
             if len(steps) >= _FEWEST_STEPS
             for second in self._halves(state, rng)
         ]
+        passes = min(max(self.n // 3, _SPLIT_PASSES), 4 * _SPLIT_PASSES)  # More states lie closer.
         found = [
             Split(gain, group.state, group.steps[rng.random(len(shares)) < shares])
-            for group, gain, shares in zip(groups, *self._gains(groups, _SPLIT_PASSES), strict=True)
+            for group, gain, shares in zip(groups, *self._gains(groups, passes), strict=True)
         ]
-        return sorted((s for s in found if np.isfinite(s.gain)), key=lambda split: -split.gain)
+        found = sorted((s for s in found if np.isfinite(s.gain)), key=lambda split: -split.gain)
+        # Guesses that end with the same gain have found the same split.
+        return list({(s.state, round(s.gain)): s for s in found}.values())
 
     def _merges(self) -> list[Merge]:
         """Try each state with the one that explains its steps best, or with those that it joins."""
@@ -115,15 +139,18 @@ class Moves:
         groups = [Group(s, a, self.labels[s] == b) for s, (a, b) in zip(unions, pairs, strict=True)]
         costs = np.nan_to_num(self._gains(groups, _MERGE_PASSES)[0], nan=np.inf)
         found = [Merge(cost, b, a) for cost, (a, b) in zip(costs, pairs, strict=True)]
-        found += [Merge(0.0, state, state) for state in range(n) if not len(self.members[state])]
-        return sorted(found)
+        unused = (state for state in range(n) if not len(self.members[state]))
+        return found + [Merge(0.0, state, state) for state in unused]
 
     def swaps(self) -> list[Move]:
         """Pair each split with the cheapest merge of other states, the most promising first."""
         found = []
         for split in self.splits:
             merges = [merge for merge in self.merges if split.state not in merge[1:]]
-            found += [Move(split.gain - merge.cost, [split], [merge]) for merge in merges[:2]]
+            found += [
+                Move(split.gain - merge.cost, [split], [merge])
+                for merge in merges[: 1 + (self.n < 16)]
+            ]
         return sorted(found, key=lambda move: -move.promise)
 
     def all_that_promise(self) -> Move:
@@ -157,14 +184,15 @@ class Moves:
         """Give the start that a move leads to."""
         labels = self.labels.copy()
         for merge in move.merges:
-            labels[self.members[merge.state]] = merge.into
+            labels[self.members[merge.state]] = -1 if merge.into == merge.state else merge.into
         for number, split in enumerate(move.splits, self.n):
             labels[split.steps] = number
-        # New states take the places of those that are gone, so that the others keep theirs.
         places = np.arange(self.n + len(move.splits), dtype=float)
-        for number, merge in enumerate(move.merges[: len(move.splits)], self.n):
-            places[number] = merge.state
+        if self.starts.ordered:
+            places[self.n :] = [split.state + 0.5 for split in move.splits]
+        else:  # New states take the places of those that are gone, so the others keep theirs.
+            for number, merge in enumerate(move.merges[: len(move.splits)], self.n):
+                places[number] = merge.state
         places[[merge.state for merge in move.merges]] = np.inf
-        n = self.n + len(move.splits) - len(move.merges)
-        labels = self.starts.in_sequence(places.argsort(kind="stable").argsort()[labels], n)
-        return partial(self.starts.from_labels, labels, n)
+        numbers = np.append(places.argsort(kind="stable").argsort(), -1)
+        return partial(self.starts.from_labels, numbers[labels], len(places) - len(move.merges))

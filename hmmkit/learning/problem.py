@@ -42,12 +42,8 @@ class Problem:
 
     def plain_chain(self, n_states: int) -> Markov:
         """Give the Markov chain on which the model is started."""
-        chain, tied = self.model.chain, self.start == "stationary"
-        base = Markov() if chain.base is None else chain.base
-        if not hasattr(base, "setup"):
-            raise TypeError(f"base must be a Markov, not {base!r}.")
-        plain = base.setup(self.names(n_states), tied, self.startprob_init, self.transmat_init)
-        return chain.search_chain(plain)
+        names, tied = self.names(n_states), self.start == "stationary"
+        return self.model.chain.plain_chain(names, tied, self.startprob_init, self.transmat_init)
 
     def plain_model(self, n_states: int, rows: Table, rng: np.random.Generator) -> Model:
         """Give the plain chain with the initialized emission, and no constraint on either."""

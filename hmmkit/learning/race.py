@@ -16,7 +16,7 @@ from hmmkit.learning.progress import Progress
 from hmmkit.learning.starts import Start
 from hmmkit.model.model import Model
 
-_LEG, _MOST_PASSES = 6, 100  # Passes between two comparisons, and in all.
+_LEG = 6  # Passes between two comparisons.
 _PATIENCE = 30  # EM can rest on a plateau, so a run goes on while so many rounds could catch up.
 _KEPT = 12
 _THREADED_WORK = 2e5  # Nanoseconds. Shorter passes are mostly Python, where threads only queue.
@@ -36,17 +36,17 @@ class Race:
     def __init__(
         self,
         sample: Batch,
+        n_states: int,
         price: Callable[[Model], float],
-        max_iter: int,
         progress: Progress,
         n_jobs: int | None,
     ) -> None:
-        self.sample, self.price, self.max_iter, self.n_jobs = sample, price, max_iter, n_jobs
+        self.sample, self.price, self.n_jobs = sample, price, n_jobs
         self.expect = progress.watch(
             partial(steps.expect, batch=sample, n_jobs=n_jobs), "Searching"
         )
-        # Nats within which two optima count as one.
-        self.same = min(max(2e-4 * sample.n_steps, 0.02), 0.3)
+        # Nats within which two optima count as one. With many states EM's last ones come slowly.
+        self.same = min(max(2e-4 * sample.n_steps, 0.02), max(0.3, (n_states / 30) ** 2))
         self.entries: list[Entry] = []
         self.passes = 0
 
@@ -66,42 +66,45 @@ class Race:
     def _begin(self, task: tuple[Start, np.random.Generator]) -> Run | ValueError:
         try:
             return Run(task[0](task[1]), self.expect)
-        except (
-            ValueError
-        ) as error:  # A start may rule out the data, or leave a plugin's state empty.
+        except ValueError as error:  # It may rule out the data, or leave a plugin's state empty.
             return error
 
-    def _advance(self, run: Run) -> Entry | ValueError:
+    def _advance(self, most: int, run: Run) -> Entry | ValueError:
         try:
-            run.run(min(len(run.history) + _LEG, self.max_iter), self.same / 15)
+            run.run(min(len(run.history) + _LEG, most), self.same / 15)
             return self._entry(run)
         except ValueError as error:
             return error
 
     @np.errstate(all="ignore")
-    def enter(self, starts: Sequence[Start], rng: np.random.Generator, work: float) -> bool:
-        """Race more starts, whose passes take `work` nanoseconds, and tell if the lead grew."""
+    def enter(
+        self, starts: Sequence[Start], rng: np.random.Generator, most: int, work: float
+    ) -> bool:
+        """Race starts for `most` passes of `work` nanoseconds, and tell if the lead grew."""
         before = self.best[:2] if self.entries else (False, -math.inf)
         n_jobs = self.n_jobs if work >= _THREADED_WORK else 1
         found: list[Run | Entry | ValueError] = []
-        tasks = list(zip(starts, rng.spawn(len(starts)), strict=True))
-        for_each(self._begin, tasks, lambda _, run: found.append(run), n_jobs)
+
+        def keep(_: object, result: Run | Entry | ValueError) -> None:
+            found.append(result)
+
+        for_each(self._begin, [*zip(starts, rng.spawn(len(starts)), strict=True)], keep, n_jobs)
         running = runs = [run for run in found if isinstance(run, Run)]
         while running:
-            found = []
-            for_each(self._advance, running, lambda _, entry: found.append(entry), n_jobs)  # noqa: B023
+            found.clear()
+            for_each(partial(self._advance, most), running, keep, n_jobs)
             latest = [entry for entry in found if isinstance(entry, Entry)]
             self.entries = latest + [entry for entry in self.entries if entry.run not in running]
             self.entries.sort(key=lambda entry: (not entry.sound, -entry.score))
-            running = [entry.run for entry in latest if self._has_hope(entry)]
+            running = [entry.run for entry in latest if self._has_hope(entry, most)]
         if not self.entries:
             raise next(error for error in found if isinstance(error, ValueError))
         self.passes += sum(len(run.history) for run in runs)
         del self.entries[_KEPT:]
         return (self.best.sound, self.best.score - self.same) > before
 
-    def _has_hope(self, entry: Entry) -> bool:
+    def _has_hope(self, entry: Entry, most: int) -> bool:
         run = entry.run
-        if run.converged or len(run.history) >= min(_MOST_PASSES, self.max_iter):
+        if run.converged or len(run.history) >= most:
             return False
         return (entry.sound, entry.score + _PATIENCE * run.gain) >= self.best[:2]

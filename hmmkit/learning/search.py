@@ -31,8 +31,8 @@ class Search:
     ) -> None:
         self.problem, self.sample, self.rng = problem, sample, rng
         self.starts = Starts(problem, model, sample)
-        self.race = Race(sample, self._price, problem.max_iter, progress, problem.n_jobs)
         self.n_states, self.nanoseconds = model.n_states, model.emission.nanoseconds
+        self.race = Race(sample, self.n_states, self._price, progress, problem.n_jobs)
 
     def _price(self, model: Model) -> float:
         """Give BIC's price for a model's size, if the number of states is to be found."""
@@ -50,7 +50,8 @@ class Search:
         return (self.race.passes + passes) * self._work() < _BUDGET
 
     def _enter(self, starts: list[Start]) -> bool:
-        improved = self.race.enter(starts, self.rng, self._work() - 1e5)
+        most = min(max(int(_BUDGET / 4 / self._work()), 18), 100, self.problem.max_iter)
+        improved = self.race.enter(starts, self.rng, most, self._work() - 1e5)
         self.n_states = self.race.best.run.model.n_states
         return improved
 
@@ -69,7 +70,7 @@ class Search:
             self._enter([next(starts)])
             self._improve()
             starts = self.starts.varied(self.n_states)
-        size, improved_from = _ROUND if self._affords(40 * _ROUND) else 2, -math.inf
+        size, improved_from = next((n for n in (_ROUND, 2) if self._affords(40 * n)), 1), -math.inf
         for raced in range(size, _MOST_STARTS + 1, size):
             self._enter(list(islice(starts, size)))
             if self._agreeing() < _ROUND and self.race.best.score > improved_from + self.race.same:
@@ -113,6 +114,9 @@ class Search:
         swaps = moves.swaps()
         if swaps and swaps[0].promise > 0:
             batches.append([swaps.pop(0)])
-        if swaps and self._affords(40):
-            batches.append(swaps[:3])
+        # The scores leave out what the other states gain by adapting, which grows with their size.
+        margin = 5 * (CLEAR + self.race.best.run.model.emission.n_parameters() / self.n_states)
+        doubtful = [swap for swap in swaps if swap.promise > -margin or self._affords(40)]
+        if doubtful:
+            batches.append(doubtful[:3])
         return batches

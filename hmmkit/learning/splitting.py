@@ -21,6 +21,8 @@ from hmmkit.engine.arrays import Floats, Ints, Mask, add_up
 from hmmkit.model.constraints import release
 
 _SMOOTHING = 0.05  # A pseudo-count for each move.
+# Among many states each has its few neighbours by chance, and a split that fits those goes astray.
+_CAUTION = 10.0
 
 
 class Group(NamedTuple):
@@ -61,21 +63,25 @@ class Splitter:
             release(pair)
             pair.reorder(np.array((group.state, group.state)))
 
-    def _count(self, cells: Ints, shares: Floats) -> Floats:
-        size = len(self.groups) * self.width
-        return (
-            np.column_stack([add_up(cells, half, size) for half in shares.T])
-            + _SMOOTHING / self.width
-        )
+    def _count(self, cells: Ints, shares: Floats, caution: float) -> Floats:
+        """Count each half's entries or exits. With `caution`, rare ones follow the others."""
+        n = len(self.groups)
+        counts = np.stack([add_up(cells, half, n * self.width) for half in shares.T], axis=1)
+        counts = counts.reshape(n, self.width, 2) + _SMOOTHING / self.width
+        totals, usual = counts @ np.ones((2, 1)), np.einsum("glh->gh", counts)[:, None]
+        usual /= usual.sum(axis=2, keepdims=True)
+        return ((counts + caution * usual) * (totals / (totals + caution))).reshape(-1, 2)
 
-    def _step(self, shares: Floats, moves: Floats) -> tuple[Floats, Floats, Floats]:
+    def _step(
+        self, shares: Floats, moves: Floats, caution: float = 0.0
+    ) -> tuple[Floats, Floats, Floats]:
         """Take an M-step and an E-step, and give the groups' log-likelihoods, shares and moves."""
         scores = np.empty(shares.shape)
         for emission, rows, part in zip(self.emissions, self.rows, self.parts, strict=True):
             emission.maximize(emission.expected_statistics(rows, shares[part] + 1e-9))
             scores[part] = emission.log_likelihood(rows)
-        entries = self._count(self.entries, shares[self.begins])
-        exits = self._count(self.exits, shares[self.ends] * ~self.cut_short[:, None])
+        entries = self._count(self.entries, shares[self.begins], caution)
+        exits = self._count(self.exits, shares[self.ends] * ~self.cut_short[:, None], caution)
         totals = moves.sum(axis=2) + exits.reshape(len(moves), -1, 2).sum(axis=1)
         scores[self.begins] += np.log(entries / entries.sum(axis=1, keepdims=True))[self.entries]
         scores[self.ends] += (
@@ -108,6 +114,7 @@ class Splitter:
         baseline = self._step(even, self._moves(even) + _SMOOTHING)[0]
         shares = np.eye(2)[np.concatenate([group.second for group in self.groups]).astype(int)]
         moves, allowed = self._moves(shares), np.triu(np.ones((2, 2))) if one_way else 1
-        for _ in range(passes):
-            heights, shares, moves = self._step(shares, (moves + _SMOOTHING) * allowed)
+        for remaining in reversed(range(passes)):
+            moves = (moves + _SMOOTHING) * allowed
+            heights, shares, moves = self._step(shares, moves, _CAUTION * (remaining > 1))
         return heights - baseline, [shares[part, 1] for part in self.parts]

@@ -20,7 +20,12 @@ from hmmkit.model.model import Model
 Start = Callable[[np.random.Generator], Model]
 
 WINDOWS = (12, 40, 5)
-_UNSEEN_MOVES = 0.05  # The share of each state's moves that is spread over all, so none is lost.
+_UNSEEN_MOVES = 0.05
+
+
+def blur(moves: Floats) -> Floats:
+    """Spread a little of each state's moves over all, so that EM can find those that it lacks."""
+    return moves + moves.sum(axis=1, keepdims=True) * _UNSEEN_MOVES / len(moves)
 
 
 class Starts:
@@ -67,14 +72,13 @@ class Starts:
     def from_labels(
         self, labels: Ints, n: int, rng: np.random.Generator, moves: Floats | None = None
     ) -> Model:
-        """Fit a model to a label for each step, after numbering those to suit the constraints."""
+        """Fit a model to the steps' labels, -1 for none, numbered to suit the constraints."""
         free, constrained = self._template(n, rng)
         if moves is None:
-            moves = count_moves(labels, n, self.sample)["moves"]
-            moves += (moves.sum(axis=1, keepdims=True) + 1) * _UNSEEN_MOVES / n
+            moves = blur(count_moves(labels, n, self.sample)["moves"] + 1e-3)
         if self.problem.fixed is not None and (held := constrained.held()) and not self.ordered:
             order = matching_order(self._fitted(free, labels, moves, rng), held)
-            labels, moves = order.argsort()[labels], moves[np.ix_(order, order)]
+            labels, moves = np.append(order.argsort(), -1)[labels], moves[np.ix_(order, order)]
         return self._fitted(constrained, labels, moves, rng)
 
     def _fitted(
@@ -108,7 +112,7 @@ class Starts:
         """Each point beside its neighbours, which shows states that follow one another."""
         return np.hstack([self.points, *(np.roll(self.points, lag, 0) / 1.5 for lag in (-1, 1))])
 
-    def in_sequence(self, labels: Ints, n: int) -> Ints:
+    def _in_sequence(self, labels: Ints, n: int) -> Ints:
         """Renumber labels by when they occur: constrained chains mostly run from first to last."""
         if not self.ordered:
             return labels
@@ -116,7 +120,7 @@ class Starts:
         return times.argsort().argsort()[labels]
 
     def _clustered(self, n: int, view: Callable[[], Floats], rng: np.random.Generator) -> Model:
-        return self.from_labels(self.in_sequence(cluster(view(), n, rng), n), n, rng)
+        return self.from_labels(self._in_sequence(cluster(view(), n, rng), n), n, rng)
 
     def _random(self, n: int, sticky: bool, rng: np.random.Generator) -> Model:
         """Let random rows found the states, and draw the transitions too."""

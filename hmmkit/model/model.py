@@ -97,20 +97,20 @@ class Model:
             raise ValueError("The covariates take every column of X, and leave none to model.")
         return own, taken
 
-    def readers(self, sequences: Sequences) -> tuple[Encoded, Encoded | None]:
-        """Give each part its columns to encode, as they are needed."""
+    def read(self, sequences: Sequences) -> Batch:
+        """Give each part its columns of the user's sequences, to encode as they are needed."""
         if self.chain.columns is None:
-            return Encoded(sequences, self.emission, None), None
+            return Batch(Encoded(sequences, self.emission, None), None, sequences.offsets)
         own, taken = self.split_columns(sequences.rows)
-        return Encoded(sequences, self.emission, own), Encoded(sequences, self.chain, taken)
+        covariates = Encoded(sequences, self.chain, taken)
+        return Batch(Encoded(sequences, self.emission, own), covariates, sequences.offsets)
 
     def survey(self, sequences: Sequences) -> dict[str, object]:
         """Add up the parts' surveys of the user's rows."""
-        found: dict[str, object] = {}
-        readers = zip(("emission", "chain"), self.readers(sequences), strict=True)
-        for name, rows in ((name, rows) for name, rows in readers if rows is not None):
+        batch, found = self.read(sequences), dict[str, object]()
+        for name, rows in ("emission", batch.observations), ("chain", batch.covariates):
             part = getattr(self, name)
-            if type(part).survey is not Component.survey:
+            if rows is not None and type(part).survey is not Component.survey:
                 parts = chunks(sequences.n_steps, sequences.n_columns)
                 found[name] = reduce(add, (rows.apply(part.survey, at) for at in parts), None)
         return found
@@ -120,10 +120,6 @@ class Model:
         for name, survey in found.items():
             if survey is not None:
                 getattr(self, name).prepare(survey)
-
-    def read(self, sequences: Sequences) -> Batch:
-        """Give the user's sequences to the emission and the chain to encode."""
-        return Batch(*self.readers(sequences), sequences.offsets)
 
     def trellis(self, batch: Batch) -> tuple[Floats, Moves]:
         """Give the engine's start probabilities and transitions."""
@@ -139,7 +135,7 @@ class Model:
 
     def inputs(self, batch: Batch, *, ended: bool = True) -> Inputs:
         """Give the engine's arguments. The last states are constrained only if `ended`."""
-        startprob, transitions = self.trellis(batch)
+        startprob, transitions = trellis.of_chain(self.chain, batch, self.emission.chain_weight_)
         n_steps, n = int(batch.offsets[-1]), startprob.shape[-1]
         loglik = (
             self.scores(batch, ended, slice(0, n_steps))
@@ -159,7 +155,7 @@ class Model:
             ends = offsets[slice(*offsets.searchsorted((steps.start, steps.stop), "right"))]
             scores = scores.copy()
             scores[np.ix_(ends - 1 - steps.start, ~chain.last_)] = -np.inf
-        return self.expanded(scores)
+        return scores if chain.labels_ is None else self.expanded(scores)
 
     def posteriors(self, batch: Batch, n_jobs: int | None = None) -> Floats:
         """Give each state's probability at each step, of shape (n_steps, n_states)."""
