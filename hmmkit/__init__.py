@@ -13,17 +13,20 @@ if TYPE_CHECKING:
     from hmmkit.analysis.summary import Summary
     from hmmkit.data.sequences import split
     from hmmkit.estimators.classifier import HMMClassifier
+    from hmmkit.estimators.crf import CRFTagger
     from hmmkit.estimators.hmm import HMM
     from hmmkit.estimators.metrics import token_scorer
     from hmmkit.estimators.preprocessing import Lags, PerSequence
     from hmmkit.estimators.selection import select_n_states
     from hmmkit.estimators.tagger import HMMTagger
+    from hmmkit.features.tokens import TokenFeatures
     from hmmkit.model.parameter import Parameter
     from hmmkit.persistence.files import load, save
 
 __version__ = "0.1.0"
 __all__ = [
     "HMM",
+    "CRFTagger",
     "Forecast",
     "HMMClassifier",
     "HMMTagger",
@@ -32,6 +35,7 @@ __all__ = [
     "PerSequence",
     "Stream",
     "Summary",
+    "TokenFeatures",
     "load",
     "save",
     "select_n_states",
@@ -42,6 +46,11 @@ __all__ = [
 # Names load on first use, so that the engine imports without scikit-learn or pandas.
 _HOMES = {
     "HMM": "estimators.hmm",
+    "CRFTagger": "estimators.crf",
+    "FeatureIndex": "features.index",
+    "NamedDesign": "features.design",
+    "TableDesign": "features.design",
+    "TokenFeatures": "features.tokens",
     "Forecast": "analysis.forecast",
     "HMMClassifier": "estimators.classifier",
     "HMMTagger": "estimators.tagger",

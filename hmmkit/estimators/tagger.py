@@ -1,5 +1,6 @@
 """The supervised estimator."""
 
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -8,23 +9,30 @@ from sklearn.utils import Tags
 
 from hmmkit.alphabet import Alphabet, count_symbols, in_order
 from hmmkit.chains.base import Chain
+from hmmkit.chains.markov import Markov
 from hmmkit.checks import RandomState, generator
 from hmmkit.data.sequences import Data, Sequences
 from hmmkit.emissions.base import Emission
-from hmmkit.engine.arrays import Array
+from hmmkit.engine.arrays import Array, Ints, dense
 from hmmkit.estimators.labelling import Labelling
 from hmmkit.estimators.metrics import known_labels
 from hmmkit.estimators.queries import Queries
+from hmmkit.features.dicts import StepError
 from hmmkit.learning.data import LocalData
 from hmmkit.learning.fit import fit
 from hmmkit.learning.problem import MOST_LEARNED_STATES
 from hmmkit.model.constraints import Choice
+from hmmkit.schemes import Grammar, find_grammar, respelled
+
+Allowed = str | Iterable[Sequence[Hashable]] | Markov | None
 
 _FEW_LEVELS = 20  # More fractions than this are measurements, unless each is repeated often.
 
 
 class Supervised(Labelling):
     """An estimator whose states are the labels that it is trained on."""
+
+    allowed: Allowed = "auto"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -57,6 +65,30 @@ class Supervised(Labelling):
                 f"classes, up to {MOST_LEARNED_STATES:,} of them. Bin it, as pandas.qcut does."
             )
         return labels, Alphabet(in_order(counts))
+
+    def _grammar(self, names: Alphabet, path: Ints, offsets: Ints) -> Grammar:
+        """Give the rules that `allowed` asks for."""
+        states = list(names.numbers)
+        if self._follows_scheme():
+            return find_grammar(states, path, offsets)
+        given = self.allowed if isinstance(self.allowed, Markov) else Markov(self.allowed)
+        chain = given.setup(states)
+        masks = zip(
+            (chain.first_, chain.allowed_, chain.last_), Grammar.free(len(names)), strict=True
+        )
+        return Grammar(*(free if mask is None else dense(mask) for mask, free in masks))
+
+    def _follows_scheme(self) -> bool:
+        return isinstance(self.allowed, str) and self.allowed == "auto"
+
+    def _legal(self, names: Alphabet, path: Ints, offsets: Ints, grammar: Grammar) -> Ints:
+        """Give the training path as its scheme spells it, or refuse what `allowed` forbids."""
+        if self._follows_scheme():
+            return respelled(list(names.numbers), path, offsets, grammar)
+        if (faults := grammar.faults(path, offsets)).any():
+            problem = f"allowed forbids the label {list(names.numbers)[path[faults.argmax()]]!r}."
+            raise StepError(problem, int(faults.argmax())).locate(offsets)
+        return path
 
     def score(self, X: Data, y: Data) -> float:
         """Give the share of the known labels in `y` that `predict` gets right."""

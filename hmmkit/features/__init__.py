@@ -1,0 +1,1 @@
+"""Turning the steps of sequences into the rows of a design matrix."""

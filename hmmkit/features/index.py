@@ -1,0 +1,126 @@
+"""Numbering features by their names."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmkit.engine.arrays import Array, Ints
+from hmmkit.engine.jit import inline, kernel
+from hmmkit.features.strings import Hashes, Strings
+from hmmkit.persistence.format import Saved
+
+# A slot holds a feature's number plus one in its low bits, and 36 bits of its hash above them.
+_NUMBER = np.uint64((1 << 28) - 1)
+_ONE = np.uint64(1)
+
+
+class Named(NamedTuple):
+    """The features of some steps, end to end."""
+
+    hashes: Hashes  # (n_entries,): of the names
+    values: Array  # (n_entries,): a zero is no feature
+    bounds: Ints  # (n_steps + 1,): each step's range of entries
+    names: Callable[[Ints], Strings]  # spells the names of some entries
+
+
+class Rows(NamedTuple):
+    """A sparse matrix of steps by features, in compressed rows."""
+
+    data: Array
+    indices: Array
+    indptr: Ints
+
+
+class FeatureIndex(Saved):
+    """The names of the features seen so far, numbered from 0 and found by their hashes."""
+
+    def __init__(self) -> None:
+        self.text, self.bounds = np.empty(0, np.uint8), np.zeros(1, np.intp)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def names(self) -> Strings:
+        """The names, in the order of their numbers."""
+        return Strings(self.text, self.bounds[:-1], self.bounds[1:])
+
+    @cached_property
+    def _slots(self) -> Hashes:
+        return self._table(len(self))
+
+    def _table(self, room: int) -> Hashes:
+        """Make an open-addressing table that is at most half full with `room` features."""
+        slots, n = np.zeros(2 << room.bit_length(), np.uint64), len(self)
+        hashes = self.names.hashes()[:, 0].copy()
+        _insert(slots, hashes, np.ones(n, np.int8), 0, np.empty(n, np.intp))
+        return slots
+
+    def twin(self) -> "FeatureIndex":
+        """Give an index that can grow without changing this one."""
+        twin = FeatureIndex()
+        twin.text, twin.bounds, twin._slots = self.text, self.bounds, self._slots.copy()
+        return twin
+
+    def add(self, features: Named) -> None:
+        """Number the features that are new, in the order in which they come."""
+        if 2 * (room := len(self) + len(features.hashes)) > len(self._slots):
+            self._slots = self._table(2 * room)
+        new = np.empty(len(features.hashes), np.intp)
+        n_new = _insert(self._slots, features.hashes, features.values, len(self), new)
+        names = features.names(new[:n_new])
+        self.bounds = np.append(self.bounds, len(self.text) + names.ends)
+        self.text = np.append(self.text, names.text)
+
+    def rows(self, features: Named) -> Rows:
+        """Give the steps' rows, without the features that are not known."""
+        hashes, values, bounds, _ = features
+        rows = Rows(np.empty_like(values), np.empty(len(values), np.int32), np.zeros_like(bounds))
+        size = _look_up(self._slots, hashes, values, bounds, *rows)
+        return Rows(rows.data[:size], rows.indices[:size], rows.indptr)
+
+
+@inline
+def _find(slots: Hashes, key: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """Give the slot that holds a hash or else is free for it, and the bits that mark it."""
+    key = (key ^ key >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    key ^= key >> np.uint64(32)
+    mask, mark = np.uint64(len(slots) - 1), key & ~_NUMBER
+    at = key & mask
+    while slots[at] and slots[at] & ~_NUMBER != mark:
+        at = (at + _ONE) & mask
+    return at, mark
+
+
+@kernel
+def _insert(slots: Hashes, hashes: Hashes, values: Array, n_known: int, new: Ints) -> int:
+    n_new = 0
+    for i in range(len(hashes)):
+        at, mark = _find(slots, hashes[i])
+        if not slots[at] and values[i]:
+            new[n_new] = i
+            n_new += 1
+            slots[at] = mark | np.uint64(n_known + n_new)
+    return n_new
+
+
+@kernel
+def _look_up(
+    slots: Hashes,
+    hashes: Hashes,
+    values: Array,
+    bounds: Ints,
+    data: Array,
+    indices: Array,
+    indptr: Ints,
+) -> int:
+    size = np.uintp(0)
+    for t in range(len(bounds) - 1):
+        for i in range(np.uintp(bounds[t]), np.uintp(bounds[t + 1])):
+            number = slots[_find(slots, hashes[i])[0]] & _NUMBER
+            indices[size], data[size] = number - _ONE, values[i]
+            size += np.uintp((number != 0) & (values[i] != 0))
+        indptr[t + 1] = size
+    return int(size)

@@ -1,0 +1,1 @@
+"""A linear-chain conditional random field: its weights, its objective, and its trainers."""

@@ -1,0 +1,172 @@
+"""Training on small batches of sequences, touching only the weights of their features.
+
+References
+----------
+Duchi, Hazan and Singer (2011). Adaptive subgradient methods for online learning and stochastic
+optimization. JMLR 12.
+Wang, Wang, Wager, Liang and Manning (2013). Feature noising for log-linear structured prediction.
+EMNLP.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hmmkit.engine.arrays import Array, Floats, Ints, Sparse
+from hmmkit.engine.codegen import Code, address, operation
+from hmmkit.engine.jit import cgutils, kernel
+from hmmkit.engine.simd import Vector, load_first, total
+from hmmkit.features.index import Rows
+from hmmkit.learning.crf.objective import Problem, Targets, loss_and_gradient
+from hmmkit.learning.crf.weights import LANES, WIDTH, Weights, product, read, write
+
+BATCH = 1000  # Steps
+FEWEST_BATCHES = 20
+_SETTLED = 1e-5  # A step whose squared error is below this changes nothing.
+_FLOOR = 0.1  # Added to the sums of squares, so that a first tiny gradient makes a tiny move
+
+
+class Settings(NamedTuple):
+    """How to train."""
+
+    n_epochs: int
+    learning_rate: float
+    dropout: float
+    margin: float
+
+
+class Memory(NamedTuple):
+    """The sums of squared gradients, shaped as the weights."""
+
+    table: Weights
+    transitions: Floats
+
+
+def train(
+    problem: Problem,
+    settings: Settings,
+    memory: Memory,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
+) -> None:
+    """Make passes over the data in random orders."""
+    rows, n = sparse.csr_array(problem.rows), len(problem.transitions)
+    rates = np.zeros(rows.shape[1], np.float32)
+    _largest(rows.data, rows.indices, rates)
+    np.divide(settings.learning_rate, rates, out=rates, where=rates > 0)
+    moving = settings.learning_rate * problem.free_transitions
+    for epoch in range(settings.n_epochs):
+        loss = 0.0
+        for batch, targets in _batches(rows, problem.targets, settings.dropout, rng):
+            scores = product(batch, problem.table, n)
+            scores *= 1 / (1 - settings.dropout)
+            part, slopes = loss_and_gradient(
+                scores, problem.transitions, problem.grammar, targets, settings.margin, 1
+            )
+            loss += part
+            _descend(*batch, scores, rates, problem.table, memory.table)
+            memory.transitions[:] += slopes**2
+            problem.transitions -= moving * slopes / np.sqrt(memory.transitions + _FLOOR)
+        if problem.c1 or problem.c2:
+            penalties = problem.c1, problem.c2
+            _shrink(problem.table, memory.table, rates, *penalties)
+            _shrink(problem.transitions, memory.transitions, moving.max(axis=1), *penalties)
+        report(loss)
+
+
+def _batches(
+    rows: Sparse, targets: Targets, dropout: float, rng: np.random.Generator
+) -> Iterator[tuple[Rows, Targets]]:
+    """Shuffle the sequences into batches, each with some of its features dropped."""
+    labels, offsets, weights = targets
+    order = rng.permutation(len(weights))
+    begins, ends = offsets[order], offsets[order + 1]
+    bounds = np.append(0, np.cumsum(ends - begins))
+    entries = np.append(0, np.cumsum(rows.indptr[ends] - rows.indptr[begins]))
+    size = max(min(BATCH, len(labels) // FEWEST_BATCHES), 1)
+    cuts = np.unique(np.append(bounds.searchsorted(np.arange(0, len(labels), size)), len(order)))
+    seeds = rng.integers(0, 1 << 63, len(cuts)).tolist()
+    for seed, (a, b) in zip(seeds, pairwise(cuts.tolist()), strict=False):
+        n_entries, n_steps = entries[b] - entries[a], bounds[b] - bounds[a]
+        data, indices = np.empty(n_entries, rows.dtype), np.empty(n_entries, np.int32)
+        batch, known = (
+            Rows(data, indices, np.zeros(n_steps + 1, np.intp)),
+            np.empty(n_steps, np.intp),
+        )
+        whole = rows.data, rows.indices, rows.indptr
+        _gather(whole, labels, begins[a:b], ends[a:b], dropout, seed, tuple(batch), known)
+        yield batch, Targets(known, bounds[a : b + 1] - bounds[a], weights[order[a:b]])
+
+
+@kernel
+def _largest(data: Array, indices: Array, sizes: Weights) -> None:
+    for i in range(len(data)):
+        sizes[np.uintp(indices[i])] = max(sizes[np.uintp(indices[i])], abs(np.float32(data[i])))
+
+
+@kernel
+def _gather(
+    whole: tuple[Array, Array, Array],
+    labels: Ints,
+    begins: Ints,
+    ends: Ints,
+    dropout: float,
+    seed: int,
+    batch: tuple[Array, Array, Ints],
+    known: Ints,
+) -> None:
+    (data, indices, indptr), (new_data, new_indices, new_indptr) = whole, batch
+    state, limit = np.uint64(seed), np.uint64(dropout * 2.0**64)
+    size, step = np.uintp(0), 0
+    for sequence in range(len(begins)):
+        for t in range(begins[sequence], ends[sequence]):
+            for i in range(np.uintp(indptr[t]), np.uintp(indptr[t + 1])):
+                state = state * np.uint64(6364136223846793005) + np.uint64(1)  # Knuth's generator
+                new_data[size], new_indices[size] = data[i], indices[i]
+                size += np.uintp(state >= limit)
+            known[step], new_indptr[step + 1] = labels[t], size
+            step += 1
+
+
+@operation(width=WIDTH)
+def _root(code: Code, vector: Vector) -> Vector:
+    signature = cgutils.ir.FunctionType(code.floats, [code.floats])
+    root = cgutils.get_or_insert_function(code.module, signature, f"llvm.sqrt.v{WIDTH}f64")
+    return code.call(root, [vector])
+
+
+@kernel
+def _descend(
+    data: Array,
+    indices: Array,
+    indptr: Ints,
+    errors: Floats,
+    rates: Weights,
+    table: Weights,
+    squares: Weights,
+) -> None:
+    weights, sums, stride, n = address(table), address(squares), table.shape[1], errors.shape[1]
+    for t in range(len(errors)):
+        for first in range(0, stride, WIDTH):
+            error = load_first(LANES, errors, t * n + first, n - first, 0.0)
+            if total(error * error) < _SETTLED:
+                continue
+            for i in range(np.uintp(indptr[t]), np.uintp(indptr[t + 1])):
+                at, slope = indices[i] * stride + first, error * np.float64(data[i])
+                seen = read(sums, at) + slope * slope
+                move = slope * np.float64(rates[np.uintp(indices[i])]) / _root(seen + _FLOOR)
+                write(sums, at, seen)
+                write(weights, at, read(weights, at) - move)
+
+
+@kernel
+def _shrink(weights: Array, squares: Array, rates: Array, c1: float, c2: float) -> None:
+    """Take the penalties' proximal step for a whole epoch, which sets weak weights to zero."""
+    for row in range(len(weights)):
+        for k in range(weights.shape[1]):
+            step = rates[row] / np.sqrt(squares[row, k] + np.float32(_FLOOR))
+            size = max(abs(weights[row, k]) - step * c1, 0) / (1 + 2 * step * c2)
+            weights[row, k] = np.copysign(size, weights[row, k])
