@@ -48,6 +48,7 @@ _HOMES = {
     "HMM": "estimators.hmm",
     "CRFTagger": "estimators.crf",
     "FeatureIndex": "features.index",
+    "Field": "learning.crf.field",
     "NamedDesign": "features.design",
     "TableDesign": "features.design",
     "TokenFeatures": "features.tokens",

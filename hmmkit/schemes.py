@@ -64,7 +64,7 @@ class Grammar(NamedTuple):
 
 def _grammars(roles: Array, kinds: Array) -> list[Grammar]:
     """List the schemes that a set of labels could follow, the most usual first."""
-    b, i, e, s, o = (roles == role for role in "BIESO")
+    b, i, e, o = (roles == role for role in "BIEO")
     same, everywhere = (kinds[:, None] == kinds) & ~o[:, None] & ~o, np.ones(len(roles), bool)
     opened = same[:, b].any(axis=1)  # A type that has no B can only begin with its I.
     if (e & opened).any():
@@ -80,13 +80,23 @@ def _grammars(roles: Array, kinds: Array) -> list[Grammar]:
     ]
 
 
-def find_grammar(labels: Sequence[Hashable], path: Ints, offsets: Ints) -> Grammar:
-    """Give the rules of the scheme that a training path follows, if it follows any."""
+def count_pairs(path: Ints, offsets: Ints, n_labels: int) -> Ints:
+    """Count how often each label follows each, with the edge of a sequence as one more label."""
+    steps, n = np.insert(path, np.unique(offsets), n_labels), n_labels + 1
+    known = (steps[:-1] >= 0) & (steps[1:] >= 0)
+    return np.bincount((steps[:-1] * n + steps[1:])[known], minlength=n * n).reshape(n, n)
+
+
+def find_grammar(labels: Sequence[Hashable], pairs: Ints) -> Grammar:
+    """Give the rules of the scheme that labels follow, if any, by their `count_pairs`."""
     roles, kinds = parse(labels)
-    grammars = _grammars(roles, kinds)
-    faults = [int(grammar.faults(path, offsets).sum()) for grammar in grammars]
-    share = _MOST_FAULTS if kinds.any() else _MOST_BARE_FAULTS
-    if not grammars or min(faults) > share * (roles != "O")[path[path >= 0]].sum():
+    grammars, counts = _grammars(roles, kinds), (pairs[-1, :-1], pairs[:-1, :-1], pairs[:-1, -1])
+    faults = [
+        sum(seen[~legal].sum() for seen, legal in zip(counts, grammar, strict=True))
+        for grammar in grammars
+    ]
+    share = _MOST_FAULTS if any(kinds) else _MOST_BARE_FAULTS
+    if not grammars or min(faults) > share * pairs[:, :-1].sum(axis=0)[roles != "O"].sum():
         return Grammar.free(len(labels))
     return grammars[int(np.argmin(faults))]
 

@@ -13,7 +13,7 @@ from hmmkit.chains.markov import Markov
 from hmmkit.checks import RandomState, generator
 from hmmkit.data.sequences import Data, Sequences
 from hmmkit.emissions.base import Emission
-from hmmkit.engine.arrays import Array, Ints, dense
+from hmmkit.engine.arrays import Array, Ints
 from hmmkit.estimators.labelling import Labelling
 from hmmkit.estimators.metrics import known_labels
 from hmmkit.estimators.queries import Queries
@@ -66,17 +66,17 @@ class Supervised(Labelling):
             )
         return labels, Alphabet(in_order(counts))
 
-    def _grammar(self, names: Alphabet, path: Ints, offsets: Ints) -> Grammar:
+    def _grammar(self, names: Alphabet, pairs: Ints) -> Grammar:
         """Give the rules that `allowed` asks for."""
         states = list(names.numbers)
         if self._follows_scheme():
-            return find_grammar(states, path, offsets)
+            return find_grammar(states, pairs)
         given = self.allowed if isinstance(self.allowed, Markov) else Markov(self.allowed)
         chain = given.setup(states)
         masks = zip(
             (chain.first_, chain.allowed_, chain.last_), Grammar.free(len(names)), strict=True
         )
-        return Grammar(*(free if mask is None else dense(mask) for mask, free in masks))
+        return Grammar(*(free if mask is None else mask for mask, free in masks))
 
     def _follows_scheme(self) -> bool:
         return isinstance(self.allowed, str) and self.allowed == "auto"

@@ -7,71 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hmmkit.data.sequences import Data, Sequences, object_array
+from hmmkit.data.sequences import Sequences
 from hmmkit.data.tables import CellError, Table, as_floats, take
-from hmmkit.engine.arrays import Array, Floats, Sparse
+from hmmkit.engine.arrays import Floats, Ints, Sparse
 from hmmkit.features.dicts import LISTS, StepError, read_steps
 from hmmkit.features.index import FeatureIndex, Named, Rows
-from hmmkit.features.strings import bounds_of
+from hmmkit.features.steps import are_named
 from hmmkit.features.templates import TokenTable
 from hmmkit.persistence.format import Saved
 
 _CHUNK = 1 << 13  # Steps; their names stay in the processor's cache.
 _MARKS = ["(bias)", "(first step)", "(last step)"]
-
-
-def _first(items: Data) -> object:
-    return next(iter(items), None) if isinstance(items, (*LISTS, pd.Series)) else None
-
-
-def _is_list(item: object) -> bool:
-    return isinstance(item, (*LISTS, pd.Series)) and getattr(item, "ndim", 1) == 1
-
-
-class Steps(Sequences):
-    """Sequences whose steps may also be lists of strings, or come from `TokenFeatures`.
-
-    A list of lists of strings is one sequence if `lists` says that steps are such lists.
-    """
-
-    def __init__(self, X: Data, lists: bool = False) -> None:
-        self.tokens = X if isinstance(X, TokenTable) else None
-        if self.tokens is not None:
-            vars(self).update(vars(X.tokens))
-            self.rows = X.words
-            return
-        X = list(X) if isinstance(X, Iterator) else X
-        outer = [part for part in X if len(part)] if _is_list(X) and all(map(_is_list, X)) else []
-        step = next(
-            (step for part in outer for step in part if not _is_list(step) or len(step)), []
-        )
-        if outer and (isinstance(step, dict) or _is_list(step)) and not _numbers(step):
-            self._hold(X, [step for part in outer for step in part], bounds_of(list(X)), True)
-        elif outer and lists and isinstance(step, str | bytes):
-            self._hold(X, list(X), np.array((0, len(X))), False)
-        else:
-            super().__init__(X, check=bool(outer) or not _is_list(X) or not all(map(_is_list, X)))
-
-    def _hold(self, given: Data, steps: list[object], offsets: Array, many: bool) -> None:
-        self.given, self.many, self.library, self.names = given, many, None, None
-        self.rows, self.offsets = object_array(steps), offsets
-        self.n_steps, self.n_columns = len(steps), 1
-
-    @property
-    def is_named(self) -> bool:
-        """Whether the steps are sets of named features, and not rows of a table."""
-        if self.tokens is not None or not self.n_steps:
-            return True
-        rows = self.rows
-        if not (isinstance(rows, np.ndarray) and rows.ndim == 1 and rows.dtype.kind in "OUS"):
-            return False
-        return not (
-            rows[0] is None or rows[0] is pd.NA or isinstance(rows[0], int | float | np.number)
-        )
-
-
-def _numbers(step: object) -> bool:
-    return not isinstance(step, dict) and isinstance(_first(step), int | float | np.number)
 
 
 def _chunks(steps: slice) -> Iterator[slice]:
@@ -82,33 +28,33 @@ def _chunks(steps: slice) -> Iterator[slice]:
 class NamedDesign(Saved):
     """A column for each name that was seen in training."""
 
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Sequences) -> None:
         self.index = FeatureIndex()
-        self.lists = steps.tokens is None and isinstance(steps.rows[0], LISTS)
+        self.lists = not isinstance(steps.rows, TokenTable) and isinstance(steps.rows[0], LISTS)
 
-    def names(self) -> list[str]:
-        """Name the columns."""
-        return self.index.names.tolist()
+    def names(self, columns: Ints | slice = slice(None)) -> list[str]:
+        """Name some columns."""
+        return self.index.names.take(columns).tolist()
 
-    def _features(self, steps: Steps, at: slice) -> Named:
-        if steps.tokens is not None:
-            return steps.tokens.features(at)
-        if not steps.is_named:
+    def _features(self, steps: Sequences, at: slice) -> Named:
+        if isinstance(steps.rows, TokenTable):
+            return steps.rows.features(at)
+        if not are_named(steps):
             raise TypeError("X holds rows of a table, but the tagger was fitted on named features.")
         return read_steps(steps.rows[at].tolist())
 
-    def _each(self, steps: Steps, within: slice) -> Iterator[Named]:
+    def _each(self, steps: Sequences, within: slice) -> Iterator[Named]:
         for at in _chunks(within):
             try:
                 yield self._features(steps, at)
             except StepError as error:
                 raise error.locate(steps.offsets, at.start) from None
 
-    def blocks(self, steps: Steps, within: slice) -> Iterator[Rows]:
+    def blocks(self, steps: Sequences, within: slice) -> Iterator[Rows]:
         """Give the rows of some steps, a block at a time."""
         return map(self.index.rows, self._each(steps, within))
 
-    def learn(self, steps: Steps) -> tuple["NamedDesign", Sparse]:
+    def learn(self, steps: Sequences) -> tuple["NamedDesign", Sparse]:
         """Give a design that has the steps' new features too, and their matrix."""
         design, blocks = copy(self), []
         design.index = index = self.index.twin()
@@ -127,9 +73,7 @@ class TableDesign(Saved):
     A missing number counts as its column's mean. Sparse columns stay as they are.
     """
 
-    lists = False
-
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Sequences, weights: Floats | None) -> None:
         table = steps.table()
         self.labels = [str(label) for label in getattr(table, "columns", range(steps.n_columns))]
         self.categories: dict[int, list[object]] = {}
@@ -141,16 +85,18 @@ class TableDesign(Saved):
                 if column.dtype.kind == "O" and column.notna().any():
                     self.categories[at] = column.dropna().unique().tolist()
         numbers = np.ma.masked_invalid(self._numbers(steps, table, 0), copy=False)
-        self.means, spreads = numbers.mean(axis=0).filled(0), numbers.std(axis=0).filled(0)
+        weights = None if weights is None else weights.repeat(np.diff(steps.offsets))
+        self.means = np.ma.filled(np.ma.average(numbers, 0, weights), 0)
+        spreads = np.ma.filled(np.ma.average((numbers - self.means) ** 2, 0, weights), 0) ** 0.5
         self.scales = np.where(spreads > 1e-12 * np.abs(self.means), spreads, np.inf)
 
-    def names(self) -> list[str]:
-        """Name the columns."""
+    def names(self, columns: Ints | slice = slice(None)) -> list[str]:
+        """Name some columns."""
         numbers = [label for at, label in enumerate(self.labels) if at not in self.categories]
         levels = [f"{self.labels[at]}:{c}" for at, own in self.categories.items() for c in own]
-        return [*numbers, *levels, *_MARKS]
+        return np.array([*numbers, *levels, *_MARKS], object)[columns].tolist()
 
-    def _numbers(self, steps: Steps, table: Table, first: int) -> Floats:
+    def _numbers(self, steps: Sequences, table: Table, first: int) -> Floats:
         kept = [at for at in range(len(self.labels)) if at not in self.categories]
         try:
             if sparse.issparse(table):
@@ -166,8 +112,8 @@ class TableDesign(Saved):
             problem = f"{error.problem}, in column {self.labels[kept[error.column]]}."
             raise StepError(problem, error.row).locate(steps.offsets, first) from None
 
-    def _matrix(self, steps: Steps, at: slice) -> Floats | Sparse:
-        if steps.is_named and steps.n_steps:
+    def _matrix(self, steps: Sequences, at: slice) -> Floats | Sparse:
+        if are_named(steps):
             raise TypeError("X holds named features, but the tagger was fitted on rows of a table.")
         table, positions = take(steps.rows, at), np.arange(at.start, at.stop)
         parts = [self._numbers(steps, table, at.start)]
@@ -188,10 +134,10 @@ class TableDesign(Saved):
             return sparse.hstack([*map(sparse.csr_array, parts)], format="csr")
         return np.hstack(parts)
 
-    def blocks(self, steps: Steps, within: slice) -> Iterator[Floats | Sparse]:
+    def blocks(self, steps: Sequences, within: slice) -> Iterator[Floats | Sparse]:
         """Give the rows of some steps, a block at a time."""
         return (self._matrix(steps, at) for at in _chunks(within))
 
-    def learn(self, steps: Steps) -> tuple["TableDesign", Floats | Sparse]:
+    def learn(self, steps: Sequences) -> tuple["TableDesign", Floats | Sparse]:
         """Give this design, whose columns never change, and the steps' matrix."""
         return self, self._matrix(steps, slice(0, steps.n_steps))

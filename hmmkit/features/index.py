@@ -65,7 +65,7 @@ class FeatureIndex(Saved):
         return twin
 
     def add(self, features: Named) -> None:
-        """Number the features that are new, in the order in which they come."""
+        """Take up the features that are new, in the order in which they come."""
         if 2 * (room := len(self) + len(features.hashes)) > len(self._slots):
             self._slots = self._table(2 * room)
         new = np.empty(len(features.hashes), np.intp)

@@ -1,6 +1,6 @@
 """Many short strings in one array of UTF-8 bytes, where kernels can read them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence, Sized
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,7 +25,7 @@ def character_starts(text: Bytes) -> Ints:
     return np.append(np.flatnonzero(text & 0xC0 != 0x80), len(text))
 
 
-def bounds_of(strings: Sequence[Sequence[object]]) -> Ints:
+def bounds_of(strings: Collection[Sized]) -> Ints:
     """Give where each of some strings or lists would begin if they were joined, and the end."""
     bounds = np.zeros(len(strings) + 1, np.intp)
     np.fromiter(map(len, strings), np.intp, len(strings)).cumsum(out=bounds[1:])
@@ -46,7 +46,7 @@ class Strings(NamedTuple):
         bounds = character_starts(text)[bounds_of(strings)]
         return cls(text, bounds[:-1], bounds[1:])
 
-    def take(self, chosen: Ints) -> "Strings":
+    def take(self, chosen: Ints | slice) -> "Strings":
         """Pick strings by their positions."""
         return Strings(self.text, self.begins[chosen], self.ends[chosen])
 

@@ -113,6 +113,7 @@ class TokenFeatures(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
         tokens = Sequences(X, check=False)
         codes, words = _distinct(tokens)
         lower = [*map(str.lower, words), _EDGE]
+        extras: dict[str, tuple[Function, list[str]]]
         extras = {name: (found.get, lower[:-1]) for name, found in self._lookups.items()}
         extras |= {name: (function, words) for name, function in self._functions().items()}
         if len(extras) < len(self._lookups) + len(self._functions()):
@@ -152,15 +153,17 @@ class TokenFeatures(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
     def _functions(self) -> Mapping[str, Function]:
         if isinstance(given := self.functions or {}, Mapping):
             return given
+        if callable(given):
+            raise TypeError("functions must be a list or a dict of functions.")
         named: dict[str, Function] = {}
-        for at, function in enumerate([given] if callable(given) else given):
+        for at, function in enumerate(given):
             name = getattr(function, "__name__", "function")
             named[f"{name}{at}" if name in named else name] = function
         return named
 
 
 def _distinct(tokens: Sequences) -> tuple[Ints, list[str]]:
-    """Number the distinct words."""
+    """Give the number of each token, and the distinct words."""
     if tokens.n_columns != 1:
         raise ValueError(f"X must hold one token a step, but it has {tokens.n_columns} columns.")
     cells = np.asarray(tokens.table(), object).ravel()

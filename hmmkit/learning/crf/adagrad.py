@@ -15,16 +15,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from hmmkit.data.sequences import ages
 from hmmkit.engine.arrays import Array, Floats, Ints, Sparse
 from hmmkit.engine.codegen import Code, address, operation
 from hmmkit.engine.jit import cgutils, kernel
 from hmmkit.engine.simd import Vector, load_first, total
 from hmmkit.features.index import Rows
+from hmmkit.learning.crf.field import Field
 from hmmkit.learning.crf.objective import Problem, Targets, loss_and_gradient
 from hmmkit.learning.crf.weights import LANES, WIDTH, Weights, product, read, write
+from hmmkit.schemes import Grammar
 
 BATCH = 1000  # Steps
 FEWEST_BATCHES = 20
+_LONGEST = 250  # Steps
 _SETTLED = 1e-5  # A step whose squared error is below this changes nothing.
 _FLOOR = 0.1  # Added to the sums of squares, so that a first tiny gradient makes a tiny move
 
@@ -36,45 +40,56 @@ class Settings(NamedTuple):
     learning_rate: float
     dropout: float
     margin: float
-
-
-class Memory(NamedTuple):
-    """The sums of squared gradients, shaped as the weights."""
-
-    table: Weights
-    transitions: Floats
+    c1: float
+    c2: float
 
 
 def train(
     problem: Problem,
+    field: Field,
     settings: Settings,
-    memory: Memory,
     rng: np.random.Generator,
     report: Callable[[float], None],
 ) -> None:
     """Make passes over the data in random orders."""
-    rows, n = sparse.csr_array(problem.rows), len(problem.transitions)
-    rates = np.zeros(rows.shape[1], np.float32)
+    n_epochs, rate, dropout, margin, c1, c2 = settings
+    rows, n = sparse.csr_array(problem.rows), len(field.moves)
+    whole, grammar = _in_pieces(problem.targets, field.grammar)
+    rates = np.zeros(rows.shape[1], np.float32)  # Each is in its feature's own units.
     _largest(rows.data, rows.indices, rates)
-    np.divide(settings.learning_rate, rates, out=rates, where=rates > 0)
-    moving = settings.learning_rate * problem.free_transitions
-    for epoch in range(settings.n_epochs):
+    np.divide(rate, rates, out=rates, where=rates > 0)
+    for _ in range(n_epochs):
         loss = 0.0
-        for batch, targets in _batches(rows, problem.targets, settings.dropout, rng):
-            scores = product(batch, problem.table, n)
-            scores *= 1 / (1 - settings.dropout)
-            part, slopes = loss_and_gradient(
-                scores, problem.transitions, problem.grammar, targets, settings.margin, 1
-            )
+        for batch, targets in _batches(rows, whole, dropout, rng):
+            scores = product(batch, field.table, n)
+            scores *= 1 / (1 - dropout)
+            part, slopes = loss_and_gradient(scores, field.transitions, grammar, targets, margin, 1)
             loss += part
-            _descend(*batch, scores, rates, problem.table, memory.table)
-            memory.transitions[:] += slopes**2
-            problem.transitions -= moving * slopes / np.sqrt(memory.transitions + _FLOOR)
-        if problem.c1 or problem.c2:
-            penalties = problem.c1, problem.c2
-            _shrink(problem.table, memory.table, rates, *penalties)
-            _shrink(problem.transitions, memory.transitions, moving.max(axis=1), *penalties)
+            _descend(*batch, scores, rates, field.table, field.table_squares)
+            slopes *= problem.free_transitions
+            field.transition_squares += slopes**2
+            field.transitions -= rate * slopes / np.sqrt(field.transition_squares + _FLOOR)
+        if problem.free_states is not None:
+            field.table[:, :n] *= problem.free_states
+        if c1 or c2:
+            _shrink(field.table, field.table_squares, rates, c1, c2)
+            _shrink(field.transitions, field.transition_squares, np.full(n, rate), c1, c2)
         report(loss)
+
+
+def _in_pieces(targets: Targets, grammar: Grammar) -> tuple[Targets, Grammar]:
+    """Cut long sequences, which would give few updates, and so free the labels at the ends."""
+    labels, offsets, weights = targets
+    if np.diff(offsets).max() <= _LONGEST:
+        return targets, grammar
+    begins = np.flatnonzero(ages(offsets) % _LONGEST == 0)
+    weights, anywhere = (
+        weights[offsets.searchsorted(begins, "right") - 1],
+        np.ones_like(grammar.first),
+    )
+    return Targets(labels, np.append(begins, len(labels)), weights), Grammar(
+        anywhere, grammar.moves, anywhere
+    )
 
 
 def _batches(
@@ -96,8 +111,8 @@ def _batches(
             Rows(data, indices, np.zeros(n_steps + 1, np.intp)),
             np.empty(n_steps, np.intp),
         )
-        whole = rows.data, rows.indices, rows.indptr
-        _gather(whole, labels, begins[a:b], ends[a:b], dropout, seed, tuple(batch), known)
+        whole = Rows(rows.data, rows.indices, rows.indptr)
+        _gather(whole, labels, begins[a:b], ends[a:b], dropout, seed, batch, known)
         yield batch, Targets(known, bounds[a : b + 1] - bounds[a], weights[order[a:b]])
 
 
@@ -109,13 +124,13 @@ def _largest(data: Array, indices: Array, sizes: Weights) -> None:
 
 @kernel
 def _gather(
-    whole: tuple[Array, Array, Array],
+    whole: Rows,
     labels: Ints,
     begins: Ints,
     ends: Ints,
     dropout: float,
     seed: int,
-    batch: tuple[Array, Array, Ints],
+    batch: Rows,
     known: Ints,
 ) -> None:
     (data, indices, indptr), (new_data, new_indices, new_indptr) = whole, batch

@@ -7,14 +7,15 @@ Gimpel and Smith (2010). Softmax-margin CRFs. NAACL.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from hmmkit import engine
 from hmmkit.engine.arrays import Floats, Ints, Mask, Sparse, dense
 from hmmkit.engine.jit import kernel
-from hmmkit.learning.crf.weights import Weights
+from hmmkit.learning.crf.field import Field
 from hmmkit.schemes import Grammar
 
 
@@ -28,18 +29,45 @@ class Targets(NamedTuple):
 
 @dataclass
 class Problem:
-    """What a trainer is given. It changes `table` and `transitions` in place."""
+    """A training set, and the weights that may change if not all may."""
 
     rows: Sparse | Floats  # (n_steps, n_features)
     targets: Targets
-    grammar: Grammar
-    table: Weights  # (n_features, padded n_labels)
-    transitions: Floats  # (n_labels, n_labels)
-    c1: float
-    c2: float
-    free_states: Mask | None  # Shaped as `table`: the weights that may leave 0, if not all
-    free_transitions: Mask
     n_jobs: int | None
+    free_states: Mask | None = None  # (n_features, n_labels)
+    free_transitions: Mask | bool = True  # (n_labels, n_labels)
+
+    @classmethod
+    def of(
+        cls,
+        rows: Sparse | Floats,
+        labels: Ints,
+        offsets: Ints,
+        weights: Floats | None,
+        n_jobs: int | None,
+    ) -> Self:
+        """Leave out the sequences that teach nothing: those without labels or weight."""
+        lengths, n_known = np.diff(offsets), np.diff(np.append(0, np.cumsum(labels >= 0))[offsets])
+        weights = np.ones(len(lengths)) if weights is None else weights
+        if not (kept := (n_known > 0) & (weights > 0)).any():
+            raise ValueError("Every sequence that has labels has a sequence_weight of 0.")
+        if not (steps := kept.repeat(lengths)).all():
+            rows, labels = rows[steps], labels[steps]
+        return cls(
+            rows, Targets(labels, np.append(0, lengths[kept].cumsum()), weights[kept]), n_jobs
+        )
+
+    def restrict(self, field: Field, all_states: bool, all_transitions: bool) -> None:
+        """Hold at zero, if asked, the weights of the combinations that were never seen."""
+        labels, n = self.targets.labels, len(field.moves)
+        if not all_states:
+            known = np.flatnonzero(labels >= 0)
+            marks = sparse.csr_array(
+                (np.ones(len(known)), (labels[known], known)), (n, len(labels))
+            )
+            self.free_states = (dense(marks @ abs(self.rows)).T > 0) | (field.table[:, :n] != 0)
+        if not all_transitions:
+            self.free_transitions = field.pairs[:-1, :-1] > 0
 
 
 def loss_and_gradient(

@@ -25,13 +25,6 @@ def zeros(n_features: int, n_labels: int) -> Weights:
     return table
 
 
-def grown(table: Weights, n_features: int) -> Weights:
-    """Copy a table, with zeros for further features."""
-    larger = zeros(n_features, table.shape[1])
-    larger[: len(table)] = table
-    return larger
-
-
 def product(rows: Rows | Sparse | Floats, table: Weights, n_labels: int) -> Floats:
     """Give each step's score for each label."""
     if isinstance(rows, np.ndarray):
