@@ -104,7 +104,7 @@ def test_large_inputs_are_read_in_blocks_with_the_same_result(monkeypatch):
         ([], "empty"),
         ([[], []], "empty"),
         ("abc", "is a string"),
-        (np.zeros((3, 2)), "X has 2 features, but Gaussian is expecting 1"),
+        (np.zeros((3, 2)), "X has 2 features, but the emission is expecting 1"),
         (np.zeros((2, 2, 2, 2)), "4 dimensions"),
         ([ROWS, np.zeros((3, 2))], "same number of features"),
         ([ROWS, 1.0], "mixes sequences with single values"),

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from hmmkit.data.tables import Table
+from hmmkit.data.tables import Table, as_floats
 from hmmkit.emissions import covariance, floors, gaps
 from hmmkit.emissions.family import BY_FEATURE, Family
 from hmmkit.emissions.quadratic import log_kernel, moments
@@ -66,6 +66,10 @@ class Elliptical(Family):
     @derived("covariances_")
     def _factorised(self) -> Floats:
         return covariance.whiten(self._stacked())
+
+    def encode(self, X: Table) -> Floats:
+        """Convert to floats, all of which are in the support."""
+        return as_floats(X)
 
     def survey(self, X: Table) -> Statistics | None:
         """Measure the columns' changes, since a sample may miss all those of a quiet one."""

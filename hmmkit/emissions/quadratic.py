@@ -26,12 +26,10 @@ def log_kernel(
     there are `dofs`, the distance enters as in Student's t.
     """
     n_states, n = means.shape
-    if (
-        X.shape[1:] != (n,)
-        or whiteners.shape[:2] != (n_states, n)
-        or len(dofs) not in (0, n_states)
-    ):
-        raise ValueError(f"Rows of shape {X.shape[1:]} and the parameters do not fit together.")
+    if X.shape[1:] != (n,):
+        raise ValueError(f"X has {X.shape[-1]} features, but the emission is expecting {n}.")
+    if whiteners.shape[:2] != (n_states, n) or len(dofs) not in (0, n_states):
+        raise ValueError("The shapes of the parameters do not fit together.")
     peaks = np.empty(n_states)
     peaks[:] = 0 if constants is None else constants
     out = buffer((len(X) + -len(X) % (8 * STEPS), n_states))  # Padded as `unturn` needs.

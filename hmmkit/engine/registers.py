@@ -40,15 +40,15 @@ def solve(
 ) -> Sweep | None:
     """Run a kernel. Unless `raw`, `start` holds logarithms, and for Viterbi `matrices` do too."""
     n_steps, n = loglik.shape
-    lanes = _LANES[n]
+    lanes, empty = _LANES[n], np.empty if raw else buffer  # Only small problems come raw.
     totals, shifts = np.empty(len(offsets) - 1), np.empty(n_steps)
-    rows = buffer((n_steps, len(lanes)))
+    rows = empty((n_steps, len(lanes)))
     problem = lanes, raw, start, matrices, bounds, loglik, offsets, totals, rows, shifts
     if mode is Mode.VITERBI:
         path = np.empty(n_steps, np.intp)
         return Sweep(totals, rows[:, :n], True, shifts, path) if viterbi(*problem, path) else None
-    posteriors = _UNUSED if mode is Mode.FILTER else buffer((n_steps, n))
-    counts = np.empty(matrices.shape) if mode is Mode.COUNT else _UNCOUNTED
+    posteriors = _UNUSED if mode is Mode.FILTER else empty((n_steps, n))
+    counts = empty(matrices.shape) if mode is Mode.COUNT else _UNCOUNTED
     if not _forward_backward(*problem, weights, *counted, posteriors, counts):
         return None
     return Sweep(totals, rows[:, :n], False, shifts, posteriors, counts.reshape(-1, n * n))
@@ -64,15 +64,23 @@ def _rise(offsets: Ints, n_steps: int) -> bool:
 
 
 @inline
-def _pad(source: Floats, n: int, logs: bool, padded: Floats, down: int, along: int) -> bool:
-    """Copy a flat matrix to a wider one, and tell whether it holds weights from 0 up."""
-    valid = True
+def _pad(lanes: Lanes, source: Floats, at: int, n: int, padded: Floats, fill: float) -> bool:
+    """Copy the matrix at `at` to a wider one, and tell whether it holds weights from 0 up."""
+    least = sums = simd.full(lanes, 0.0)
     for i in range(n):
-        for j in range(n):
-            weight = source[np.uintp(i * n + j)]
-            valid &= 0 <= weight < np.inf
-            padded[np.uintp(i * down + j * along)] = np.log(weight) if logs else weight
-    return valid
+        row = simd.load_first(lanes, source, at + i * n, n, fill)
+        simd.store(padded, i * len(lanes), row)
+        least, sums = simd.minimum(least, row), sums + row
+    return bool(simd.within(least, 0.0, 0.0) and simd.total(sums) < np.inf)
+
+
+@inline
+def _transpose(square: Lanes, width: int, matrix: Floats, transposed: Floats) -> None:
+    for i in range(0, width, len(square)):
+        for j in range(0, width, len(square)):
+            simd.transpose(
+                square, matrix, i * width + j, width, matrix.size, transposed, j * width + i, width
+            )
 
 
 @inline
@@ -114,9 +122,8 @@ def _forward_backward(
 ) -> bool:
     """Fill in the forward rows and, if there is room for them, the posteriors and the counts."""
     n, width = loglik.shape[1], len(lanes)
-    flat = matrices.reshape(len(matrices), n * n)
     # Spare lanes then predict the whole weight, so that the checks need not mask them.
-    matrix, transposed, pairs = _filled(lanes, 1.0), _filled(lanes, 0.0), _filled(lanes, 0.0)
+    matrix, transposed, pairs = _filled(lanes, 1.0), scratch(width * width), _filled(lanes, 0.0)
     spare, run, zero = scratch(width), -1, simd.full(lanes, 0.0)
     if not _rise(offsets, len(loglik)):
         return False
@@ -135,7 +142,7 @@ def _forward_backward(
                 break
             while t >= bounds[np.uintp(run + 1)]:
                 run += 1
-                if not _pad(flat[run], n, False, matrix, width, 1):
+                if not _pad(lanes, matrices, run * n * n, n, matrix, 1.0):
                     return False
             before, predicted, rescaled = predicted, simd.product(alpha, n, matrix, 0), 0.0
             # Dividing at every step would double the time that a step waits for the last.
@@ -166,8 +173,8 @@ def _forward_backward(
         while True:
             while t < bounds[np.uintp(run)]:
                 run -= 1
-                _pad(flat[run], n, False, matrix, width, 1)
-                _pad(flat[run], n, False, transposed, 1, width)
+                _pad(lanes, matrices, run * n * n, n, matrix, 1.0)
+                _transpose(lanes[:4], width, matrix, transposed)
             simd.store_first(posteriors, t * n, n, alpha * beta)
             if t > begin:
                 before = simd.load(lanes, rows, (t - 1) * width)
@@ -218,8 +225,10 @@ def viterbi(
                 run += 1
                 if not padding:
                     at = run * n * n
-                elif not _pad(flat[run * n * n :], n, raw, matrix, width, 1) and raw:
+                elif not _pad(lanes, flat, run * n * n, n, matrix, 0.0 if raw else -np.inf) and raw:
                     return False
+                for arc in range(n * width * raw):
+                    matrix[np.uintp(arc)] = np.log(matrix[np.uintp(arc)])
             top = simd.peak(delta)
             scores = simd.load_first(lanes, loglik, t * n, n, -np.inf)
             delta = simd.best_product(delta, n, matrix, at, back, t * width) + (scores - top)
