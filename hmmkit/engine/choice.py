@@ -3,19 +3,23 @@
 import numpy as np
 
 from hmmkit.engine import batched, logspace, registers, relaxed, strands
+from hmmkit.engine.arrays import Floats, Ints, log
 from hmmkit.engine.block import SMOOTHING, UNWEIGHTED, Block, Mode, Sweep
+from hmmkit.engine.reductions import within
 from hmmkit.engine.transitions import FEW_STATES, RARE
 from hmmkit.engine.trellis import Trellis
 
-# Up to this many steps × states, preparing for other kernels costs more than they save.
-SMALL = 1 << 13
+# Steps × states up to which a problem is solved whole, since cutting it costs more than it saves.
+SMALL = 1 << 16
+# Those up to which the strands would save less than a user waits for them to compile.
+_TINY = 1 << 13
 _INT = np.dtype(np.intp)
 
 
 def at_once(
     startprob: object, transmat: object, loglik: object, offsets: object, mode: Mode
 ) -> Sweep | None:
-    """Solve a small problem in plain arrays with one kernel call. Anything else gives None."""
+    """Solve a small problem in plain arrays with no preparation. Anything else gives None."""
     if not (
         type(startprob) is np.ndarray
         and type(transmat) is np.ndarray
@@ -38,17 +42,24 @@ def at_once(
     ):
         return None
     in_rows = np.ascontiguousarray
-    return registers.solve(
-        in_rows(startprob, float)[None],
-        in_rows(transmat, float)[None],
-        bounds,
-        in_rows(loglik, float),
-        in_rows(offsets),
-        UNWEIGHTED,
-        (0, n_steps if mode is Mode.COUNT else 0),
-        mode,
-        raw=True,
-    )
+    start, matrix = in_rows(startprob, float)[None], in_rows(transmat, float)
+    problem = in_rows(loglik, float), in_rows(offsets)
+    counted = 0, n_steps if mode is Mode.COUNT else 0
+    if loglik.size <= _TINY or n_steps < strands.FEWEST_STEPS:
+        return registers.solve(
+            start, matrix[None], bounds, *problem, UNWEIGHTED, counted, mode, True
+        )
+    if not _are_plain(start, matrix, problem[1], n_steps):
+        return None
+    matrix = (np.log(matrix) if mode is Mode.VITERBI else matrix).reshape(1, -1)
+    return strands.solve(log(start), matrix, *problem, counted, mode)
+
+
+def _are_plain(start: Floats, matrix: Floats, offsets: Ints, n_steps: int) -> bool:
+    """Tell whether all are valid, with no move forbidden and no sequence empty."""
+    whole = offsets[0] == 0 and offsets[-1] == n_steps
+    filled = len(offsets) == 2 or (offsets[1:] > offsets[:-1]).all()
+    return bool(whole and filled and within(matrix, RARE, 1) and within(start, 0, 1))
 
 
 def suits_relaxing(trellis: Trellis) -> bool:

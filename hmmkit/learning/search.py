@@ -32,6 +32,7 @@ class Search:
         self.problem, self.sample, self.rng = problem, sample, rng
         self.starts = Starts(problem, model, sample)
         self.n_states, self.nanoseconds = model.n_states, model.emission.nanoseconds
+        self.secure = False  # Whether every move from the leader would clearly lose.
         self.race = Race(sample, self.n_states, self._price, progress, problem.n_jobs)
 
     def _price(self, model: Model) -> float:
@@ -68,12 +69,15 @@ class Search:
                 return self.race
         if self.problem.states is None:
             self._enter([next(starts)])
-            self._improve()
+            self._improve(thorough=False)
             starts = self.starts.varied(self.n_states)
         size, improved_from = next((n for n in (_ROUND, 2) if self._affords(40 * n)), 1), -math.inf
         for raced in range(size, _MOST_STARTS + 1, size):
             self._enter(list(islice(starts, size)))
-            if self._agreeing() < _ROUND and self.race.best.score > improved_from + self.race.same:
+            if (
+                self._agreeing() < 3 + 2 * self._doubt()
+                and self.race.best.score > improved_from + self.race.same
+            ):
                 self._improve()
                 improved_from = self.race.best.score
             if self._is_settled(raced) or not self._affords(40 * size):
@@ -83,15 +87,20 @@ class Search:
     def _agreeing(self) -> int:
         return sum(loss < self.race.same for loss in self.race.losses())
 
+    def _doubt(self) -> int:
+        """Count signs of a rugged likelihood: close rivals, and few steps for each move."""
+        close = sum(self.race.same <= loss < CLEAR for loss in self.race.losses())
+        return close + 2 * (self.sample.n_steps < 12 * self.n_states**2)
+
     def _is_settled(self, raced: int) -> bool:
         """Tell whether more starts are unlikely to do better."""
-        close = sum(self.race.same <= loss < CLEAR for loss in self.race.losses())
-        # Close rivals, or few steps for each move, mean a rugged likelihood that may hide a peak.
-        doubt = close + 2 * (self.sample.n_steps < 12 * self.n_states**2)
-        sure = self._agreeing() >= 3 + 2 * doubt or (not doubt and raced >= 2 * _ROUND)
-        return sure and self.race.best.sound
+        doubt = self._doubt()
+        enough = self.secure or raced >= 2 * _ROUND
+        return (
+            self._agreeing() >= 3 + 2 * doubt or (enough and not doubt)
+        ) and self.race.best.sound
 
-    def _improve(self) -> None:
+    def _improve(self, thorough: bool = True) -> None:
         """Split and merge the leader's states for as long as that helps."""
         while self.problem.states is None or self.n_states > 2:
             try:
@@ -99,10 +108,11 @@ class Search:
                     moves = Moves(self.starts, self.race.best.run.model, self.rng)
             except (ValueError, IndexError):  # A plugin that cannot take two of its states.
                 return
-            if not any(self._enter([*map(moves.start, batch)]) for batch in self._batches(moves)):
+            batches = self._batches(moves, thorough)
+            if not any(self._enter([*map(moves.start, batch)]) for batch in batches):
                 return
 
-    def _batches(self, moves: Moves) -> list[list[Move]]:
+    def _batches(self, moves: Moves, thorough: bool) -> list[list[Move]]:
         """Order the moves that are worth a try; each batch is raced together."""
         batches = []
         if self.problem.states is None:
@@ -116,7 +126,9 @@ class Search:
             batches.append([swaps.pop(0)])
         # The scores leave out what the other states gain by adapting, which grows with their size.
         margin = 5 * (CLEAR + self.race.best.run.model.emission.n_parameters() / self.n_states)
-        doubtful = [swap for swap in swaps if swap.promise > -margin or self._affords(40)]
-        if doubtful:
+        self.secure = not batches and all(swap.promise < -margin for swap in swaps)
+        rugged = self._doubt() and self._affords(40)
+        doubtful = [swap for swap in swaps if swap.promise > -margin or rugged]
+        if doubtful and thorough:
             batches.append(doubtful[:3])
         return batches

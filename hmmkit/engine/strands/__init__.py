@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from hmmkit.engine.arrays import Array, Lazy
+from hmmkit.engine.arrays import Array, Floats, Ints, Lazy
 from hmmkit.engine.block import SMOOTHING, Block, Mode, Sweep
 from hmmkit.engine.strands.backward import backtrace, smooth
 from hmmkit.engine.strands.forward import forward
@@ -32,6 +32,19 @@ def run(block: Block, mode: Mode) -> Sweep | None:
     matrix = transitions.log_weights if best else transitions.weights
     if not best and transitions.extent[1] > 1:
         return None  # Such weights could overflow between two rescalings.
+    return solve(log_start, matrix, loglik, offsets, block.counted(mode), mode)
+
+
+def solve(
+    log_start: Floats,
+    matrix: Floats,
+    loglik: Floats,
+    offsets: Ints,
+    counted: tuple[int, int],
+    mode: Mode,
+) -> Sweep | None:
+    """Run the kernels on checked arrays. `matrix` is one flat row, of logarithms for Viterbi."""
+    (n_steps, n), best = loglik.shape, mode is Mode.VITERBI
     # The lengths of tuples are constants to the compiler, which unrolls the loops over few states.
     known, viterbi = (0,) * n if n <= _UNROLLED_STATES else (), (0,) * best
     smoothing = mode in SMOOTHING
@@ -49,7 +62,6 @@ def run(block: Block, mode: Mode) -> Sweep | None:
         backtrace(known, n, matrix, rows, starts, states.view(float))
     elif smoothing:
         states, counts = np.empty((length * WIDTH, n)), np.empty(matrix.shape)
-        counted = block.counted(mode)
         if not smooth(known, matrix, rows, scores, starts, memory, moves, *counted, states, counts):
             return None
     lazy = Lazy(loglik.shape, partial(in_order, rows, length, n_steps, n))
