@@ -1,15 +1,13 @@
 """The ``hmmkit regimes`` command."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from .outputs import check_outputs
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 app = typer.Typer()
 
@@ -19,9 +17,9 @@ class _Emission(StrEnum):
     gaussian = "gaussian"
 
 
-def _panel(title: str) -> Any:
-    def option(text: str, *flags: str, **settings: Any) -> Any:
-        return typer.Option(*flags, help=text, rich_help_panel=title, **settings)
+def _panel(title: str) -> Callable[..., object]:
+    def option(text: str, *flags: str, metavar: str | None = None) -> object:
+        return typer.Option(*flags, help=text, rich_help_panel=title, metavar=metavar)
 
     return option
 
@@ -31,8 +29,9 @@ _input, _model, _output = _panel("Input"), _panel("Model"), _panel("Output")
 
 @app.command()
 def regimes(
-    file: Annotated[
-        Path | None, typer.Argument(help="A CSV file of prices, from any vendor.")
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Prices from any vendor: CSV, a workbook, or either packed."),
     ] = None,
     demo: Annotated[bool, _input("Use the bundled oil prices.", "--demo")] = False,
     ticker: Annotated[str | None, _input("Which series, if the file has several.")] = None,
@@ -44,6 +43,17 @@ def regimes(
     ] = None,
     decimal: Annotated[str | None, _input("The decimal mark: a point or a comma.")] = None,
     encoding: Annotated[str | None, _input("The file's encoding; detected by default.")] = None,
+    returns: Annotated[
+        str | None,
+        _input("The column holds returns: fraction, percent, log, log-percent, gross, or no."),
+    ] = None,
+    split: Annotated[
+        list[str] | None,
+        _input("Declare a split, such as 2020-08-31=3:2. Repeatable.", metavar="DATE=RATIO"),
+    ] = None,
+    weights: Annotated[
+        str | None, _model("A portfolio: AAPL=0.6,MSFT=0.4, equal, or a file of such pairs.")
+    ] = None,
     n_regimes: Annotated[
         str | None, _model("How many regimes, or auto. By default 3.", "--regimes", "-n")
     ] = None,
@@ -59,8 +69,9 @@ def regimes(
         _model("By default differences if often negative.", "--differences/--log-returns"),
     ] = None,
     keep_jumps: Annotated[
-        bool, _model("Believe moves that look like splits or bad prints.", "--keep-jumps")
+        bool, _model("Believe even moves that look like splits or bad prints.", "--keep-jumps")
     ] = False,
+    closes_only: Annotated[bool, _model("Ignore the open, high and low.", "--closes-only")] = False,
     walk_forward: Annotated[
         bool, _model("Label each date by a fit on earlier dates only.", "--walk-forward")
     ] = False,
@@ -68,7 +79,7 @@ def regimes(
     refit: Annotated[
         str | None, _model("Walk forward, refitting each year, quarter, month or N rows.")
     ] = None,
-    model: Annotated[Path | None, _model("Apply a saved model instead of fitting.")] = None,
+    model: Annotated[Path | None, _model("Go on with a saved model instead of fitting.")] = None,
     horizon: Annotated[int, _output("Periods to forecast.")] = 20,
     level: Annotated[float, _output("The level of the value at risk.")] = 0.95,
     csv: Annotated[Path | None, _output("Write each date's label.", "--csv", "-o")] = None,
@@ -87,104 +98,63 @@ def regimes(
       hmmkit regimes prices.csv --html report.html
       hmmkit regimes prices.csv --walk-forward --csv labels.csv
       hmmkit regimes portfolio.csv --all-tickers --json
+      hmmkit regimes AAPL.csv MSFT.csv --weights AAPL=0.6,MSFT=0.4
       hmmkit regimes history.csv --save model.joblib
-      hmmkit regimes latest.csv --model model.joblib
+      hmmkit regimes latest.csv --model model.joblib --save model.joblib
     """  # noqa: D301
-    settings = {
+    files = files or []
+    chosen = {
         "n_regimes": _whole(n_regimes),
         "features": feature or None,
         "emission": emission and emission.value,
         "differences": differences,
-        # The bundled prices are clean, so their jumps are real. A saved model has its own setting.
-        "keep_jumps": keep_jumps or (demo and not model) or None,
+        "keep_jumps": keep_jumps or None,
+        "ranges": False if closes_only else None,
     }
-    settings = {name: value for name, value in settings.items() if value is not None}
-    walk = {"start": start, "every": _whole(refit)}
+    settings = {name: value for name, value in chosen.items() if value is not None}
     walking = bool(walk_forward or start or refit)
     conflicts = {
-        "Give a price file, or try --demo.": not (file or demo),
-        "Give a price file or --demo, not both.": file and demo,
+        "Give a price file, or try --demo.": not (files or demo),
+        "Give a price file or --demo, not both.": files and demo,
         "The demo has only prices, and no further column.": demo and feature,
-        "Give --ticker or --all-tickers, not both.": ticker and all_tickers,
+        "Give only one of --ticker, --all-tickers and --weights.": (
+            sum(map(bool, (ticker, all_tickers, weights))) > 1
+        ),
         "--save keeps one ticker's model. Choose it with --ticker.": save and all_tickers,
         "--model applies a model as it was saved, and cannot be combined with options that fit.": (
-            model and (settings or walking)
+            model and (settings or walking or weights)
+        ),
+        "--weights cannot be combined with --feature, --emission, --differences or --hindsight.": (
+            weights and (feature or emission or differences or hindsight)
         ),
     }
     for message, conflict in conflicts.items():
         if conflict:
             raise ValueError(message)
-    check_outputs([file, model], [csv, html, save])
+    # A daily job saves over the model that it went on from.
+    listed = Path(weights) if weights and "=" not in weights else None
+    check_outputs([*files, listed, None if model == save else model], [csv, html, save])
 
-    from rich.console import Console
+    from ..regimes.presentation.analysis import Request, Walk
+    from ..regimes.presentation.job import Job, Layout
 
-    from ..regimes import RegimeDetector, VolatilityForecaster, read_price_tables
-    from ..regimes.presentation import export
-    from ..regimes.presentation.analysis import Analysis, Models
-    from ..regimes.presentation.summary import plain, print_summary
-    from ..regimes.reading.columns import listing
-
-    shared = {name: settings[name] for name in settings.keys() & {"differences", "keep_jumps"}}
-    models = Models(RegimeDetector(**settings), VolatilityForecaster(**shared))
-    models = models.replaced_from(model) if model else models
-    layout: dict[str, Any] = {"dayfirst": dayfirst, "decimal": decimal, "encoding": encoding}
-    if file is None:
-        tables = [_oil_prices()]
-    else:
-        tables = read_price_tables(
-            file, ticker, column, extra=models.extra_columns, date_column=date_column, **layout
-        )
-    if len(tables) > 1 and not all_tickers:
-        names = listing(table.attrs["ticker"] for table in tables)
-        raise ValueError(f"The file holds {names}. Choose with --ticker, or give --all-tickers.")
-
-    console, errors = Console(highlight=False), Console(stderr=True, soft_wrap=True)
-    analyses = []
-    for table in tables:
-        name = table.attrs["ticker"] or (file.name if file else "West Texas Intermediate crude oil")
-        try:
-            with errors.status(plain(f"Fitting {name}")):
-                fitted = models.fitted_on(table)
-                analyses.append(
-                    Analysis(
-                        table, name, fitted, horizon, level, walk if walking else None, hindsight
-                    )
-                )
-        except ValueError as error:
-            if len(tables) == 1:
-                raise
-            errors.print(plain(f"Skipped {name}. {error}"))
-    if not analyses:
-        raise ValueError("None of the file's series could be modelled.")
-
-    if save:
-        analyses[0].models.save(save)
-    if csv:
-        export.write_labels(analyses, csv)
-    if html:
-        from ..regimes.presentation.report import write_report
-
-        with errors.status("Drawing the report"):
-            write_report(analyses, html)
-    if json:
-        print(export.to_json(analyses, all_tickers))
-    for position, analysis in enumerate(() if json else analyses):
-        if position:
-            console.rule()
-        print_summary(analysis, console)
-    for path in filter(None, (save, csv, html)):
-        errors.print(plain(f"Wrote {path}"))
+    layout = Layout(
+        ticker=ticker,
+        column=column,
+        date_column=date_column,
+        dayfirst=dayfirst,
+        decimal=decimal,
+        encoding=encoding,
+        returns=returns or ("no" if differences else None),
+    )
+    walk = Walk(start=start, every=_whole(refit)) if walking else None
+    job = Job(files, layout, settings, split or [], Request(horizon, level, walk, hindsight))
+    job.analyse(model, weights, all_tickers)
+    job.write(save, csv, html)
+    job.show(json, all_tickers)
     if demo and not (json or html):
-        console.print("\nNext: hmmkit regimes --demo --html report.html, or try your own file.")
+        print("\nNext: hmmkit regimes --demo --html report.html, or try your own file.")
 
 
-def _whole(text: str | None) -> Any:
+def _whole(text: str | None) -> str | int | None:
     return int(text) if text is not None and text.isdecimal() else text
-
-
-def _oil_prices() -> "pd.DataFrame":
-    from hmmkit.datasets import load_oil_prices
-
-    table = load_oil_prices().to_frame()
-    table.attrs = {"ticker": None}
-    return table

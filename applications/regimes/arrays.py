@@ -1,7 +1,15 @@
-"""The type of any NumPy array."""
+"""The types of arrays, and of what users pass as prices and dates."""
 
-from typing import Any
+import datetime
+from typing import Any, TypeAlias
 
-from numpy.typing import NDArray
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+Prices: TypeAlias = pd.Series | pd.DataFrame | ArrayLike
+Date: TypeAlias = str | int | datetime.date | np.datetime64

@@ -1,10 +1,9 @@
-"""What the detector and the forecaster share: their input, their scores and walking forward."""
+"""What the estimators share: their input, their scores, their memory and walking forward."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from itertools import pairwise
-from numbers import Integral
-from typing import Any, Self, TypeVar
+from copy import copy
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,103 +12,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from hmmkit.saved import Saved
 
-from .arrays import Array
-from .preparation.returns import Moves, Returns
-from .preparation.series import instants, spell
+from .arrays import Array, Date, Mask, Prices
+from .filtering import Filter, Run, run
+from .preparation.calendar import instants
+from .preparation.moves import Moves
+from .preparation.returns import Returns
+from .streaming.checkpoint import Checkpoint, make_checkpoint
+from .streaming.joining import DiscontinuityError
+from .walking import stages
 
 Output = TypeVar("Output", pd.Series, pd.DataFrame)
 
 FEWEST_MOVES = 60
-_FIRST_FIT = 250
-_GROWTH = 1.2  # Refits that grow in proportion keep a whole walk linear in the number of rows.
 
 
-def check_count(name: str, value: Any, least: int, most: int) -> int:
-    """Refuse anything but a whole number within limits."""
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(value)
+class DatedEstimator(Saved, BaseEstimator):
+    """An estimator whose outputs say whether its fit has seen their dates."""
 
-
-def require_moves(moves: Moves, needed: int, purpose: str) -> None:
-    """Refuse prices that change too few times."""
-    if (found := np.count_nonzero(~np.isnan(moves.seen))) < needed:
-        jumps = moves.table.index[moves.set_aside["jump"]][:1]
-        raise ValueError(
-            f"Too little data: {purpose} needs at least {needed} price changes, and these "
-            f"{len(moves.seen):,} prices have {found} that can be used."
-            + "".join(
-                f" The move on {spell(at)} looks like a split or a bad print." for at in jumps
-            )
-        )
-
-
-class PriceEstimator(Saved, BaseEstimator, ABC):
-    """An estimator on a series of prices, whose outputs for a date use no later price."""
-
-    differences: bool | str
-    keep_jumps: bool
-    returns_: Returns
     fitted_dates_: Array
 
-    @abstractmethod
-    def _returns(self) -> Returns:
-        """Give the unfitted transformer that the settings call for."""
-
-    @abstractmethod
-    def _fit(self, returns: Returns, moves: Moves) -> None:
-        """Learn the parameters."""
-
-    @abstractmethod
-    def _log_densities(self, moves: Moves) -> Array:
-        """Give each raw move's log-density, of shape (n_dates,)."""
-
-    def fit(self, prices: Any, y: Any = None) -> Self:
-        """Learn the parameters.
-
-        Parameters
-        ----------
-        prices : Series of shape (n_dates,), or DataFrame of the price and the features
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        returns = self._returns().fit(prices)
-        moves = returns.moves(prices)
-        self._fit(returns, moves.revised())
-        self.returns_, self.fitted_dates_ = returns, instants(moves.table.index[[0, -1]])
-        return self
-
-    def _moves(self, prices: Any) -> Moves:
-        check_is_fitted(self)
-        return self.returns_.moves(prices)
-
-    def score_samples(self, prices: Any) -> pd.Series:
-        """Give the log-density of each raw log return, as predicted the period before.
-
-        A return that the model sets aside is scored too, though it informs no later score.
-
-        Returns
-        -------
-        Series of shape (n_returns,)
-            By date, from the second. A date without a usable price has no return.
-        """
-        moves = self._moves(prices)
-        densities = pd.Series(self._log_densities(moves), moves.table.index, name="log_density")
-        return self._marked(densities[~np.isnan(moves.raw)])
-
-    def score(self, prices: Any, y: Any = None) -> float:
-        """Give the mean of `score_samples`. `y` is ignored."""
-        return float(self.score_samples(prices).mean())
-
-    def anomalies(self, prices: Any) -> pd.DataFrame:
-        """List the dates whose move is set aside; see `Returns.anomalies`."""
-        check_is_fitted(self)
-        return self.returns_.anomalies(prices)
-
-    def in_sample(self, dates: pd.Index) -> Array:
+    def in_sample(self, dates: pd.Index) -> Mask:
         """Tell for each date whether the fit saw it or a later one; of shape (n_dates,)."""
         check_is_fitted(self)
         times, last = instants(dates), self.fitted_dates_[-1]
@@ -122,67 +44,102 @@ class PriceEstimator(Saved, BaseEstimator, ABC):
         output.attrs = {"in_sample": in_sample, "hindsight": hindsight}
         return output
 
-    def _settled(self) -> dict[str, Any]:
+
+class PriceEstimator(DatedEstimator, ABC):
+    """An estimator on a series of prices, whose outputs for a date use no later price."""
+
+    returns_: Returns
+    checkpoint_: Checkpoint | None
+
+    @abstractmethod
+    def _returns(self) -> Returns:
+        """Give the unfitted transformer that the settings call for."""
+
+    @abstractmethod
+    def _fit(self, moves: Moves) -> None:
+        """Learn the parameters, once `returns_` is fitted."""
+
+    @abstractmethod
+    def _filter(self) -> Filter:
+        """Give the fitted recursion, whose outputs include ``log_density``."""
+
+    def migrate(self, attributes: dict[str, object], version: int) -> dict[str, object]:
+        """Format 1 remembered no prices, and knew no ranges or declared splits."""
+        fitted = {"checkpoint_": None} if "returns_" in attributes else {}
+        return attributes | fitted | {"splits": None, "ranges": True}
+
+    def fit(self, prices: Prices, y: None = None) -> Self:
+        """Learn the parameters, and remember the latest prices for `stream`.
+
+        Parameters
+        ----------
+        prices : Series of shape (n_dates,), or DataFrame
+            A DataFrame holds the price and the features. Its open, high, low, volume, split and
+            adjusted columns are found by their names.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        return self._fit_table(self._returns().table(prices))
+
+    def _fit_table(self, table: pd.DataFrame) -> Self:
+        fitted = copy(self)  # A fit that fails must leave no half of a model behind.
+        fitted.returns_ = self._returns().fit_table(table)
+        fitted._fit(moves := fitted.returns_.table_moves(table))
+        fitted.fitted_dates_ = instants(table.index[[0, -1]])
+        fitted.checkpoint_ = make_checkpoint(fitted._filter(), table, moves)
+        self.__dict__.update(vars(fitted))
+        return self
+
+    def _moves(self, prices: Prices) -> Moves:
+        check_is_fitted(self)
+        return self.returns_.moves(prices)
+
+    def _run(self, prices: Prices, **options: float) -> Run:
+        moves = self._moves(prices)
+        return run(self._filter(**options), moves)
+
+    def _checkpoint(self, prices: Prices | None) -> Checkpoint:
+        check_is_fitted(self)
+        if prices is not None:
+            table = self.returns_.table(prices)
+            return make_checkpoint(self._filter(), table, self.returns_.table_moves(table))
+        if self.checkpoint_ is None:
+            raise DiscontinuityError("This model was saved before models kept their latest prices.")
+        return self.checkpoint_
+
+    def score_samples(self, prices: Prices) -> pd.Series:
+        """Give the log-density of each log return, as predicted the period before.
+
+        Returns
+        -------
+        Series of shape (n_returns,)
+            By date, from the second. A date without a usable price has no return.
+        """
+        return self._marked(self._run(prices).outputs["log_density"].dropna())
+
+    def score(self, prices: Prices, y: None = None) -> float:
+        """Give the mean of `score_samples`. `y` is ignored."""
+        return float(self.score_samples(prices).mean())
+
+    def anomalies(self, prices: Prices) -> pd.DataFrame:
+        """List the dates whose move is repaired or set aside; see `Returns.anomalies`."""
+        check_is_fitted(self)
+        return self.returns_.anomalies(prices)
+
+    def _settled(self) -> dict[str, object]:
         """Give the automatic choices of a fit, which later refits must keep."""
         return {"differences": self.returns_.differences_}
 
-    def _walk(self, prices: Any, start: Any, every: Any) -> Iterator[tuple[Self, Moves, int]]:
-        """Yield each refit, the moves until the next one, and the first row it has not seen."""
+    def _walk(
+        self, prices: Prices, start: Date | None, every: str | int | None
+    ) -> Iterator[tuple[Self, Moves, Moves]]:
+        """Yield each refit, the moves that it has seen, and those until the next refit."""
         table, model = self._returns().table(prices), clone(self)
-        cuts = _refit_rows(table.index, _first_row(table, start), every)
-        for begin, end in pairwise([*cuts, len(table)]):
-            model.fit(table.iloc[:begin]).set_params(**model._settled())
-            yield model, model._moves(table.iloc[:end]), begin
-
-
-def walked(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """Join the outputs of successive refits."""
-    whole = pd.concat(parts)
-    whole.attrs = {"in_sample": False, "hindsight": False}
-    return whole
-
-
-def _first_row(table: pd.DataFrame, start: Any) -> int:
-    index = table.index
-    if start is None:
-        changes = np.flatnonzero(table.iloc[:, 0].ffill().diff().abs() > 0)
-        if len(changes) <= _FIRST_FIT:
-            raise ValueError(
-                f"Too little data: walking forward needs over {_FIRST_FIT} price changes, and "
-                f"there are {len(changes)}. An earlier start can be set with the start option."
-            )
-        return int(changes[_FIRST_FIT])
-    if not isinstance(start, Integral):
-        if not isinstance(index, pd.DatetimeIndex):
-            raise ValueError("These prices have no dates, so start must be a number of rows.")
-        start = np.count_nonzero(index < _date(start, index))
-    if not 0 < start < len(index):
-        raise ValueError(f"The start must lie between {spell(index[0])} and {spell(index[-1])}.")
-    return int(start)
-
-
-def _date(start: Any, index: pd.DatetimeIndex) -> pd.Timestamp:
-    try:
-        date = pd.to_datetime(start, format="ISO8601")
-    except ValueError:
-        raise ValueError(
-            f"The start must be a date or a number of rows, such as 2020-01-31, not {start!r}."
-        ) from None
-    return date if date.tz and index.tz else date.tz_localize(None).tz_localize(index.tz)
-
-
-def _refit_rows(index: pd.Index, first: int, every: Any) -> list[int]:
-    if every is None:
-        rows = [first]
-        while (row := int(rows[-1] * _GROWTH) + 1) < len(index):
-            rows.append(row)
-        return rows
-    if isinstance(every, Integral):
-        return list(range(first, len(index), check_count("every", every, 1, 10**9)))
-    if every not in ("year", "quarter", "month") or not isinstance(index, pd.DatetimeIndex):
-        raise ValueError(
-            f'every must be a number of rows or, with dates, "year", "quarter" or "month", '
-            f"not {every!r}."
-        )
-    changes = np.flatnonzero(np.diff(getattr(index, every))) + 1
-    return [first, *changes[changes > first].tolist()]
+        changed = np.asarray(table["price"].ffill().diff().abs() > 0)
+        for begin, end in stages(table.index, changed, start, every):
+            model._fit_table(table.iloc[:begin]).set_params(**model._settled())
+            moves = model.returns_.table_moves(table.iloc[:end])
+            yield model, moves[:begin], moves[begin:]

@@ -7,6 +7,8 @@ from importlib.resources import files
 from typing import NamedTuple
 
 PRICE_ROLES = ("adjusted", "close", "price", "quote")  # best first
+RANGE_ROLES = ("open", "high", "low")
+BAR_ROLES = (*RANGE_ROLES, "close", "adjusted", "volume", "split")
 DATE_ROLES = ("date", "time", "year", "month", "day")
 
 _WORD = re.compile(r"[^\W_]+")
@@ -45,20 +47,21 @@ def meaning(name: str) -> Meaning:
     """Look up a column's name, which may carry a unit or a ticker (``AAPL.Close``)."""
     if len(name) > _LONGEST_NAME:
         return Meaning()
-    if "%" in name:
-        return Meaning("other")
     for spelling in (name, _UNIT.sub("", name)):
-        if known := _COLUMNS.get(fold(spelling)):
+        if (known := _COLUMNS.get(fold(spelling))) and ("%" not in name or known.role == "return"):
             return known
     words = list(_WORD.finditer(name))
-    if any(_role(word[0]) == "other" for word in words):
+    roles = {_role(word[0]) for word in words}
+    if "return" in roles:
+        return Meaning("return", len(_COLUMNS))
+    if "%" in name or roles & {"other", "split"}:
         return Meaning("other")
     splits = [(name[: word.start()], name[word.start() :]) for word in words[1:]]
     splits += [(tail, head) for head, tail in splits]
-    for role in ("date", "time", "volume", "adjusted", "close", "range", "price"):
+    for role in ("date", "time", "volume", "adjusted", "close", *RANGE_ROLES, "price"):
         for part, rest in sorted(splits, key=lambda split: len(split[1])):
             # "Real Price" and "Adjusted Open" name no ticker, but "LOW Adjusted" does.
-            decoy = (role == "price" or _role(rest) == "range") and not rest.isupper()
+            decoy = (role == "price" or _role(rest) in RANGE_ROLES) and not rest.isupper()
             if _role(part) == role and len(fold(part)) > 1 and not decoy:
                 return Meaning(role, len(_COLUMNS), rest.strip(" _.,:-|'\"()"))
     return Meaning()
@@ -66,6 +69,17 @@ def meaning(name: str) -> Meaning:
 
 def _role(text: str) -> str:
     return _COLUMNS.get(fold(text), Meaning()).role
+
+
+def has_word(name: str, hint: str) -> bool:
+    """Tell whether a column's name holds one of the words listed for a hint."""
+    words = set(map(fold, _WORD.findall(name)))
+    return bool(words & set(_WORDS["hints"][hint])) or (hint == "percent" and "%" in name)
+
+
+def is_signed_quote(name: str) -> bool:
+    """Tell whether a column is CRSP's price, whose minus sign marks the middle of a quote."""
+    return fold(name) in ("prc", "altprc")
 
 
 def month_number(word: str) -> int | None:

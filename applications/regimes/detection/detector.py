@@ -1,25 +1,30 @@
 """Volatility regimes."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from copy import copy
+from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
 from sklearn.pipeline import Pipeline
 
-from hmmkit import HMM
+from hmmkit import HMM, engine
 
-from ..arrays import Array
-from ..estimator import FEWEST_MOVES, PriceEstimator, check_count, require_moves, walked
-from ..preparation.returns import Moves, Returns, rows_of
-from ..preparation.series import TRADING_DAYS
-from .fitting import fit_regimes
-from .labels import regime_names, steady_labels
+from ..arrays import Date, Floats, Prices
+from ..checks import check_count
+from ..estimator import FEWEST_MOVES, PriceEstimator
+from ..filtering import State, run
+from ..preparation.moves import Moves
+from ..preparation.returns import Returns, Splits
+from ..streaming.stream import PriceStream
+from ..walking import walked
+from .filter import UNLABELLED, RegimeFilter
+from .fitting import family, fit_regimes
+from .labels import CRASH, LabelRule, describe_regimes, move_limits, regime_names, year_of
 
-_MOVES_PER_REGIME = 30
-_MOST_REGIMES, _MOST_TRIED = 20, 5
-_BLOCK = 1 << 18
+MOVES_PER_REGIME = 30
+MOST_REGIMES = 20
+_MOST_TRIED = 5
 
 
 class RegimeDetector(PriceEstimator):
@@ -34,7 +39,7 @@ class RegimeDetector(PriceEstimator):
         "auto" chooses from 1 to 5 by BIC.
     emission : {"student", "gaussian"}, default="student"
     features : list of column names, default=()
-        Columns to model beside the return, such as ``["Volume"]``.
+        Columns to model beside the return, such as ``["Volume"]`` or another asset's price.
     stickiness : float, optional
         Periods of staying put that are added to each regime's count, as a prior. By default a
         year of them, and at most 252.
@@ -46,21 +51,26 @@ class RegimeDetector(PriceEstimator):
     min_hold : int, optional
         Periods before a new label may give way to a calmer one. By default a quarter of a year,
         and at most 63. A rise in volatility never waits.
-    differences, keep_jumps
+    differences, keep_jumps, splits, ranges
         As in `Returns`.
 
     Attributes
     ----------
     pipeline_ : Pipeline
-        `returns_` and then `hmm_`.
+        `returns_` and then `hmm_`. The detector itself also applies `limits_`, and gives a row
+        with a range half its weight.
     returns_ : Returns
     hmm_ : HMM
         Its states are the regimes, from the least volatile to the most.
     regimes_ : DataFrame of shape (n_regimes, 4)
-        Each regime's yearly log ``return`` and ``volatility``, its ``share`` of the fitted dates
-        and its expected ``length`` in periods. They weigh the fitted dates with hindsight.
+        The fitted dates by the label that `predict` gives them: their yearly log ``return`` and
+        ``volatility``, their ``share``, and the mean ``length`` of a stay in periods.
     transitions_ : DataFrame of shape (n_regimes, n_regimes)
         The probability of moving from a row's regime to a column's in one period.
+    limits_ : ndarray of shape (n_regimes,)
+        A larger move rules a regime out on its date. The last is infinite.
+    checkpoint_ : dict
+        The latest prices of the fit, from which `stream` goes on.
     fitted_dates_ : ndarray of shape (2,)
         The first and last date of the fit.
     """
@@ -77,6 +87,8 @@ class RegimeDetector(PriceEstimator):
         min_hold: int | None = None,
         differences: bool | str = "auto",
         keep_jumps: bool = False,
+        splits: Splits | None = None,
+        ranges: bool = True,
     ) -> None:
         self.n_regimes = n_regimes
         self.emission = emission
@@ -87,30 +99,59 @@ class RegimeDetector(PriceEstimator):
         self.min_hold = min_hold
         self.differences = differences
         self.keep_jumps = keep_jumps
+        self.splits = splits
+        self.ranges = ranges
+
+    def migrate(self, attributes: dict[str, object], version: int) -> dict[str, object]:
+        """Keep format 1's table, which used hindsight, and its labels except on a crash."""
+        if "_figures" in attributes:
+            figures = cast(dict[str, Floats], attributes.pop("_figures"))
+            staying = cast(HMM, attributes["hmm_"]).transmat_.diagonal()
+            returns = cast(Returns, attributes["returns_"])
+            lengths = 1 / (1 - staying) if len(staying) > 1 else np.array([np.nan])
+            deviations = figures["volatility"] / returns.periods_per_year_**0.5
+            limits = move_limits(deviations, returns.differences_)
+            least = np.inf if returns.differences_ else CRASH
+            attributes |= {"figures_": figures | {"length": lengths}, "limits_": limits.clip(least)}
+            attributes["from_format_1_"] = True
+        return super().migrate(attributes, version)
 
     def _returns(self) -> Returns:
-        return Returns(self.differences, self.features, self.keep_jumps)
+        return Returns(
+            self.differences, self.features, self.keep_jumps, splits=self.splits, ranges=self.ranges
+        )
 
-    def _fit(self, returns: Returns, moves: Moves) -> None:
-        rows, believed = rows_of(moves), moves.believed
+    def _fit(self, moves: Moves) -> None:
+        revised = moves.revised()
+        rows = self.returns_.rows(revised)
         if self.n_regimes == "auto":
-            require_moves(moves, FEWEST_MOVES, "finding regimes")
-            most = min(_MOST_TRIED, rows["return"].count() // _MOVES_PER_REGIME)
-            candidates = range(1, most + 1)
+            revised.require(FEWEST_MOVES, "finding regimes")
+            candidates = range(1, min(_MOST_TRIED, rows["return"].count() // MOVES_PER_REGIME) + 1)
         else:
-            n = check_count("The number of regimes", self.n_regimes, 1, _MOST_REGIMES)
-            require_moves(moves, max(FEWEST_MOVES, _MOVES_PER_REGIME * n), f"a {n}-regime model")
+            n = check_count("The number of regimes", self.n_regimes, 1, MOST_REGIMES)
+            revised.require(max(FEWEST_MOVES, MOVES_PER_REGIME * n), f"a {n}-regime model")
             candidates = range(n, n + 1)
-        stickiness = _year(returns) if self.stickiness is None else self.stickiness
-        fits = [fit_regimes(rows, believed, n, self.emission, stickiness) for n in candidates]
-        best = min(fits, key=lambda fit: fit.hmm.bic(rows)) if len(fits) > 1 else fits[0]
-        self.hmm_: HMM = best.hmm
-        year = returns.periods_per_year_
-        self._figures = {
-            "return": best.means * year,
-            "volatility": best.deviations * year**0.5,
-            "share": best.shares,
-        }
+        year = self.returns_.periods_per_year_
+        stickiness = year_of(year) if self.stickiness is None else self.stickiness
+        fits = []
+        for n in candidates:
+            fit = fit_regimes(
+                family(self.emission, rows), rows.to_numpy(), revised.seen, n, stickiness
+            )
+            fits.append((fit.as_hmm(), fit.deviations))
+        self.hmm_, deviations = min(fits, key=lambda fit: fit[0].bic(rows)) if fits[1:] else fits[0]
+        self.limits_ = move_limits(deviations, self.returns_.differences_)
+        self.from_format_1_ = False
+        labels = run(self._filter(), moves).outputs["regime"]
+        table = describe_regimes(labels, revised.believed, year)
+        self.figures_ = {name: column.to_numpy() for name, column in table.items()}
+
+    def _filter(self) -> RegimeFilter:
+        year = self.returns_.periods_per_year_
+        rule = LabelRule.checked(self.confidence, self.patience, self.min_hold, year)
+        return RegimeFilter(
+            self.hmm_, self.limits_, rule._replace(hasty=self.from_format_1_), self.returns_
+        )
 
     @property
     def pipeline_(self) -> Pipeline:
@@ -124,37 +165,26 @@ class RegimeDetector(PriceEstimator):
 
     @property
     def regimes_(self) -> pd.DataFrame:
-        """Each regime's yearly return and volatility, share of the dates and expected length."""
-        length = 1 / (1 - self.transitions_.to_numpy().diagonal()) if len(self._names) > 1 else None
-        table = pd.DataFrame(self._figures | {"length": length}, self._names, dtype=float)
-        return table.rename_axis("regime")
+        """Each label's yearly return and volatility, share of the dates and mean length."""
+        return pd.DataFrame(self.figures_, self._names).rename_axis("regime")
 
     @property
     def _names(self) -> list[str]:
         return regime_names(len(self.hmm_.startprob_))
 
-    def _settled(self) -> dict[str, Any]:
+    def _settled(self) -> dict[str, object]:
         return super()._settled() | {"n_regimes": len(self._names)}
 
-    def _filter(self, moves: Moves) -> pd.DataFrame:
-        """Let a spike count on its own date, and forget it once the next move has undone it."""
-        filtered = self.hmm_.filter(rows_of(moves.revised()))
-        if len(spikes := moves.withdrawn):
-            scores = self.hmm_.emission_.log_likelihood(rows_of(moves).iloc[spikes].to_numpy())
-            before = filtered.iloc[spikes - 1].to_numpy() @ self.hmm_.transmat_
-            filtered.iloc[spikes] = softmax(scores + np.log(before), axis=1)
-        return filtered
-
-    def predict_proba(self, prices: Any) -> pd.DataFrame:
+    def predict_proba(self, prices: Prices) -> pd.DataFrame:
         """Give each regime's probability on each date, given the prices up to that date.
 
         Returns
         -------
         DataFrame of shape (n_dates, n_regimes)
         """
-        return self._marked(self._filter(self._moves(prices)))
+        return self._marked(self._run(prices).outputs[self._names])
 
-    def predict(self, prices: Any) -> pd.Series:
+    def predict(self, prices: Prices) -> pd.Series:
         """Label each date from the prices up to that date.
 
         Returns
@@ -162,17 +192,18 @@ class RegimeDetector(PriceEstimator):
         Series of shape (n_dates,)
             Regime names, as an ordered categorical.
         """
-        return self._marked(self._labels(self.predict_proba(prices)))
+        return self._marked(self._run(prices).outputs["regime"])
 
-    def _labels(self, probabilities: pd.DataFrame) -> pd.Series:
-        patience = check_count("patience", self.patience, 1, 10**9)
-        hold = round(_year(self.returns_) / 4) if self.min_hold is None else self.min_hold
-        hold = check_count("min_hold", hold, 0, 10**9)
-        codes = steady_labels(probabilities.to_numpy(), self.confidence, patience, hold)
-        labels = pd.Categorical.from_codes(codes, list(probabilities), ordered=True)
-        return pd.Series(labels, probabilities.index, name="regime")
+    def stream(self, prices: Prices | None = None) -> PriceStream:
+        """Go on from `prices`, or from those of the fit, a date at a time.
 
-    def predict_hindsight(self, prices: Any) -> pd.Series:
+        Returns
+        -------
+        PriceStream
+        """
+        return PriceStream(copy(self), self._checkpoint(prices))
+
+    def predict_hindsight(self, prices: Prices) -> pd.Series:
         """Label each date from all the prices, later ones too. Nobody could have traded on this.
 
         Returns
@@ -180,38 +211,33 @@ class RegimeDetector(PriceEstimator):
         Series of shape (n_dates,)
             The most likely path of regimes.
         """
-        rows = rows_of(self._moves(prices).revised())
-        labels = self.hmm_.predict(rows).astype(pd.CategoricalDtype(self._names, ordered=True))
-        return self._marked(labels.rename("hindsight_regime"), hindsight=True)
+        dates, trellis = self._trellis(prices)
+        labels = pd.Categorical.from_codes(engine.viterbi(*trellis)[1], self._names, ordered=True)
+        return self._marked(pd.Series(labels, dates, name="hindsight_regime"), hindsight=True)
 
-    def predict_proba_hindsight(self, prices: Any) -> pd.DataFrame:
+    def predict_proba_hindsight(self, prices: Prices) -> pd.DataFrame:
         """Give each regime's probability on each date, given all the prices, later ones too.
 
         Returns
         -------
         DataFrame of shape (n_dates, n_regimes)
         """
-        rows = rows_of(self._moves(prices).revised())
-        return self._marked(self.hmm_.predict_proba(rows), hindsight=True)
+        dates, trellis = self._trellis(prices)
+        table = pd.DataFrame(engine.posteriors(*trellis), dates, self._names)
+        return self._marked(table, hindsight=True)
 
-    def regime_log_densities(self, returns: Array) -> Array:
+    def _trellis(self, prices: Prices) -> tuple[pd.Index, tuple[Floats, Floats, Floats]]:
+        moves = self._moves(prices).revised()
+        scores = self._filter().log_likelihood(moves)
+        return moves.index, (self.hmm_.startprob_, self.hmm_.transmat_, scores)
+
+    def regime_log_densities(self, returns: Floats) -> Floats:
         """Give the log-density of returns in each regime, of shape (n_returns, n_regimes)."""
-        emission: Any = self.hmm_.emission_
-        rows = np.full((len(returns), emission.means_.shape[1]), np.nan)
-        rows[:, 0] = returns
-        return np.asarray(emission.log_likelihood(rows))
+        return self._filter().return_log_likelihood(returns)
 
-    def _log_densities(self, moves: Moves, filtered: pd.DataFrame | None = None) -> Array:
-        """Score the return alone, so that models with other features can be compared."""
-        before = (self._filter(moves) if filtered is None else filtered).to_numpy()[:-1]
-        densities = np.full(len(moves.raw), np.nan)
-        for begin in range(0, len(before), _BLOCK):
-            block = slice(begin, begin + _BLOCK)
-            scores = self.regime_log_densities(moves.raw[1:][block])
-            densities[1:][block] = logsumexp(scores, axis=1, b=before[block] @ self.hmm_.transmat_)
-        return np.where(np.isnan(moves.raw), np.nan, densities)
-
-    def walk_forward(self, prices: Any, start: Any = None, every: Any = None) -> pd.DataFrame:
+    def walk_forward(
+        self, prices: Prices, start: Date | None = None, every: str | int | None = None
+    ) -> pd.DataFrame:
         """Label each date with parameters that were fitted on earlier dates only.
 
         The number of regimes is that of the first fit, and every fit orders them by volatility,
@@ -232,20 +258,11 @@ class RegimeDetector(PriceEstimator):
             By date from `start`: ``regime``, a column of probabilities for each regime,
             ``log_density`` and ``fitted_until``, the last date that the parameters saw.
         """
-        parts, models = [], []
-        for model, moves, begin in self._walk(prices, start, every):
-            models.append(model)
-            filtered = model._filter(moves)
-            densities, seen = model._log_densities(moves, filtered), filtered.index[begin - 1]
-            # A view would keep each refit's whole history alive.
-            part = filtered.iloc[begin:].copy()
-            parts.append(part.assign(log_density=densities[begin:].copy(), fitted_until=seen))
-        table = walked(parts)
-        # The first fit sets the rule for the labels, so that later prices cannot revise them.
-        table.insert(0, "regime", models[0]._labels(table.iloc[:, :-2]))
-        return table
-
-
-def _year(returns: Returns) -> float:
-    """Count a year's periods, up to those of daily prices: regimes within a day are short."""
-    return min(returns.periods_per_year_, TRADING_DAYS)
+        parts = []
+        carried: State = {}  # A refit changes the probabilities, but the label stays held.
+        for model, past, coming in self._walk(prices, start, every):
+            state = run(model._filter(), past).state | carried
+            _, outputs, state = run(model._filter(), coming, state)
+            carried = {name: state[name] for name in UNLABELLED}
+            parts.append(outputs.loc[:, :"log_density"].assign(fitted_until=past.index[-1]))
+        return walked(parts)

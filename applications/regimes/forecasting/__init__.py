@@ -1,1 +1,1 @@
-"""The volatility forecaster: its grid model and its shocks."""
+"""The volatility forecaster: its model, its measures of risk and their backtests."""

@@ -1,35 +1,38 @@
 """Forecasts of volatility and risk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
-from ..arrays import Array
-from ..estimator import FEWEST_MOVES, PriceEstimator, check_count, require_moves, walked
-from ..preparation.returns import Moves, Returns
-from .volatility import VolatilityGrid, fit_grid
-
-_MOST_STEPS = 2_500
-_PATHS = 40_000
+from ..arrays import Date, Floats, Prices
+from ..checks import check_count, check_share
+from ..estimator import FEWEST_MOVES, PriceEstimator
+from ..filtering import Run, run
+from ..preparation.moves import Moves
+from ..preparation.returns import Returns, Splits
+from ..streaming.stream import RiskStream
+from ..walking import walked
+from .averages import MEMORY, AveragesModel
+from .grid import GridModel
+from .risk import MOST_STEPS, QUANTILES, RiskFilter
 
 
 class VolatilityForecaster(PriceEstimator):
     """Forecast volatility, quantiles and risk from a price series. It has no skill on direction.
 
-    The hidden state is one of a grid of volatilities. It drifts back to a usual level, and a
-    fall in price can raise it more than a rise does. Returns are a skewed Student's t, with one
-    constant drift. The ``attrs`` of outputs are as in `RegimeDetector`.
+    Volatility follows fast and slow averages of the size of past moves, as their bars' ranges show
+    it if there are any. A fall can raise it more than a rise does. Returns are a skewed Student's
+    t, with one constant drift. The ``attrs`` of outputs are as in `RegimeDetector`.
 
     Parameters
     ----------
-    n_states : int, default=32
-        The size of the grid.
     max_history : int, default=10_000
-        The fit and the forecast use this many of the latest price changes at most.
-    differences, keep_jumps
+        The fit uses this many of the latest price changes at most. Their weight halves with every
+        2,000 of age.
+    differences, keep_jumps, splits, ranges
         As in `Returns`.
     random_state : int, default=0
         Seeds the paths that `forecast` simulates.
@@ -37,137 +40,126 @@ class VolatilityForecaster(PriceEstimator):
     Attributes
     ----------
     parameters_ : dict
-        ``drift``, ``level``, ``persistence``, ``leverage``, ``noise``, ``dof`` and ``skew``,
-        for returns in units of ``returns_.scale_``.
-    grid_ : ndarray of shape (n_states,)
-        The logarithms of the states' scales, in the same unit.
+        The shocks' ``drift``, ``dof`` and ``skew``, and the coefficients after ``closes`` and after
+        ``ranges``: two leverages, a floor and four weights. The unit is ``returns_.scale_``.
     unchanged_ : float
-        The share of periods in which the price does not move.
+        The share of recent periods in which the price did not move.
     returns_ : Returns
+    checkpoint_ : dict
+        The latest prices of the fit, from which `stream` goes on.
     fitted_dates_ : ndarray of shape (2,)
+
+    References
+    ----------
+    Guyon and Lekeufack (2023), "Volatility is (mostly) path-dependent".
     """
+
+    parameters_: dict[str, Any]  # The fields of the model, which differ in type.
+    grid_: Floats  # Only in a model from format 1.
 
     def __init__(
         self,
-        n_states: int = 32,
         *,
         max_history: int = 10_000,
         differences: bool | str = "auto",
         keep_jumps: bool = False,
+        splits: Splits | None = None,
+        ranges: bool = True,
         random_state: int | None = 0,
     ) -> None:
-        self.n_states = n_states
         self.max_history = max_history
         self.differences = differences
         self.keep_jumps = keep_jumps
+        self.splits = splits
+        self.ranges = ranges
         self.random_state = random_state
 
+    def migrate(self, attributes: dict[str, object], version: int) -> dict[str, object]:
+        """Keep format 1's grid of volatilities, until the model is fitted again."""
+        del attributes["n_states"]
+        return super().migrate(attributes, version)
+
     def _returns(self) -> Returns:
-        return Returns(self.differences, keep_jumps=self.keep_jumps)
-
-    def _recent(self, moves: Moves) -> slice:
-        changes = np.flatnonzero(~np.isnan(moves.seen))
-        return slice(changes[-self.max_history] if len(changes) > self.max_history else 0, None)
-
-    def _fit(self, returns: Returns, moves: Moves) -> None:
-        n_states = check_count("n_states", self.n_states, 8, 100)
-        check_count("max_history", self.max_history, FEWEST_MOVES, 10**9)
-        require_moves(moves, FEWEST_MOVES, "forecasting")
-        recent = self._recent(moves)
-        seen, believed = moves.seen[recent], moves.believed[recent]
-        parameters = fit_grid(seen / returns.scale_, n_states)._asdict()
-        self.grid_ = parameters.pop("grid")
-        self.parameters_ = {name: float(value) for name, value in parameters.items()}
-        self.unchanged_ = float(np.isnan(seen[~np.isnan(believed)]).mean())
-
-    @property
-    def _model(self) -> VolatilityGrid:
-        return VolatilityGrid(self.grid_, **self.parameters_)
-
-    def _log_densities(self, moves: Moves) -> Array:
-        return np.asarray(self._one_step(moves)["log_density"])
-
-    def _one_step(self, moves: Moves, level: float | None = None) -> pd.DataFrame:
-        """Give each move's log-density and, at a `level`, the forecast made the period before."""
-        model, scale, parts = self._model, self.returns_.scale_, []
-        for steps, states in model.predictions(moves.seen / scale):
-            raw = moves.raw[steps]
-            densities = logsumexp(model.log_likelihood(raw / scale), axis=1, b=states)
-            part = {"log_density": np.where(np.isnan(raw), np.nan, densities - np.log(scale))}
-            if level is not None:
-                part["volatility"] = self._volatility(states @ np.exp(2 * self.grid_))
-                part["value_at_risk"] = -self._simple(self._quantile(states, 1 - level))
-            parts.append(pd.DataFrame(part, moves.table.index[steps]))
-        return pd.concat(parts).assign(**{"return": self._simple(moves.believed)})
-
-    def _volatility(self, mean_square_scale: Array) -> Array:
-        variance = mean_square_scale * self._model.law.variance * (1 - self.unchanged_)
-        return np.asarray(
-            np.sqrt(variance * self.returns_.periods_per_year_) * self.returns_.scale_
+        return Returns(
+            self.differences, (), self.keep_jumps, splits=self.splits, ranges=self.ranges
         )
 
-    def _simple(self, moves: Array) -> Array:
-        """Turn log returns into fractions of the price."""
-        return moves if self.returns_.differences_ else np.expm1(moves.clip(max=700))
+    def _fit(self, moves: Moves) -> None:
+        most = check_count("max_history", self.max_history, FEWEST_MOVES)
+        model = fit_volatility(moves.revised(), self.returns_.scale_, most)
+        self.parameters_ = model._asdict()
+        self.unchanged_ = float(self.parameters_.pop("unchanged"))
 
-    def _quantile(self, states: Array, share: float) -> Array:
-        """Invert the mixture of the states' distributions and the chance of no change."""
-        model, moving = self._model, 1 - self.unchanged_
-        scales = np.exp(model.grid)
-        # By Chebyshev's inequality, the quantile lies within this many of the smallest scale.
-        reach = np.sqrt(model.law.variance / min(share, 1 - share)) * scales[-1] / scales[0]
-        points = np.sinh(np.linspace(-1, 1, 801) * np.arcsinh(reach)) * scales[0]
-        below = moving * model.law.cdf(points / scales[:, None])
-        cdf = states @ (below + self.unchanged_ * (points + model.drift >= 0))
-        found = np.array([np.interp(share, row, points) for row in cdf])
-        return np.asarray((found + model.drift) * self.returns_.scale_)
+    def _filter(self, level: float | None = None) -> RiskFilter:
+        values, returns = self.parameters_, self.returns_
+        model = (
+            GridModel(self.grid_, self.unchanged_, **values)
+            if "noise" in values
+            else AveragesModel(self.unchanged_, **values)
+        )
+        level = None if level is None else check_share("level", level)
+        return RiskFilter(
+            model, returns.scale_, returns.periods_per_year_, returns.differences_, level
+        )
 
-    def backtest(self, prices: Any, level: float = 0.95) -> pd.DataFrame:
+    def backtest(self, prices: Prices, level: float = 0.95) -> pd.DataFrame:
         """Set each period's forecast, made the period before, beside what happened.
 
         Parameters
         ----------
-        prices : Series of shape (n_dates,)
+        prices : Series or DataFrame, as in `fit`
         level : float, default=0.95
             The value at risk should be breached in ``1 - level`` of the periods.
 
         Returns
         -------
         DataFrame
-            By date: ``log_density``, yearly ``volatility``, ``value_at_risk``, ``return`` and
-            ``breach``, in the units of `forecast`. Dates without a return, and those listed by
-            `anomalies`, are left out.
+            By date: ``log_density``, yearly ``volatility``, ``value_at_risk``, ``return``,
+            ``breach`` and ``expected_shortfall``, in the units of `forecast`. A date without a
+            return of its own is left out.
         """
-        table = self._one_step(self._moves(prices), _check_share("level", level))
-        return self._marked(_with_breaches(table))
+        return self._marked(self._run(prices, level=level).outputs.dropna())
 
     def walk_forward(
-        self, prices: Any, start: Any = None, every: Any = None, level: float = 0.95
+        self,
+        prices: Prices,
+        start: Date | None = None,
+        every: str | int | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """Run `backtest` with parameters that were fitted on earlier dates only.
 
         `start` and `every` are as in `RegimeDetector.walk_forward`, and so is the further column
         ``fitted_until``.
         """
-        level, parts = _check_share("level", level), []
-        for model, moves, begin in self._walk(prices, start, every):
-            table = _with_breaches(model._one_step(moves, level).iloc[begin:])
-            parts.append(table.assign(fitted_until=moves.table.index[begin - 1]))
+        level, parts = check_share("level", level), []
+        for model, past, coming in self._walk(prices, start, every):
+            outputs = run(model._filter(level), coming, run(model._filter(), past).state).outputs
+            parts.append(outputs.dropna().assign(fitted_until=past.index[-1]))
         return walked(parts)
+
+    def stream(self, prices: Prices | None = None, level: float = 0.95) -> RiskStream:
+        """Go on from `prices`, or from those of the fit, a date at a time.
+
+        Returns
+        -------
+        RiskStream
+        """
+        return RiskStream(copy(self), self._checkpoint(prices), level=check_share("level", level))
 
     def forecast(
         self,
-        prices: Any,
+        prices: Prices,
         steps: int = 1,
         *,
         level: float = 0.95,
-        quantiles: Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95),
+        quantiles: Sequence[float] = QUANTILES,
     ) -> pd.DataFrame:
         """Forecast the periods after the last price, from 40,000 simulated paths.
 
         Parameters
         ----------
-        prices : Series of shape (n_dates,)
+        prices : Series or DataFrame, as in `fit`
         steps : int, default=1
             At most 2,500.
         level : float, default=0.95
@@ -183,47 +175,24 @@ class VolatilityForecaster(PriceEstimator):
             ``return_5%`` and ``price_5%``. Returns and losses are fractions of the last price, or
             in its unit if differences are modelled.
         """
-        steps = check_count("The number of steps", steps, 1, _MOST_STEPS)
-        tail = max(round((1 - _check_share("level", level)) * _PATHS), 1)
-        shares = [_check_share("A quantile", share) for share in quantiles]
-        moves, rows = self._moves(prices), []
-        if not len(priced := np.flatnonzero(~np.isnan(moves.raw))):
+        past = self._run(prices)
+        return self._forecast(past, past.moves.index, steps, level, quantiles)
+
+    def _forecast(
+        self, past: Run, dates: pd.Index, steps: int, level: float, quantiles: Sequence[float]
+    ) -> pd.DataFrame:
+        steps = check_count("The number of steps", steps, 1, MOST_STEPS)
+        if not len(prices := past.moves.prices[~np.isnan(past.moves.raw)]):
             raise ValueError("Too little data: a forecast needs at least 2 usable prices.")
-        last = moves.table.iloc[priced[-1], 0]
-        for states, totals in self._paths(moves.revised(), steps):
-            changes = self._simple(np.sort(totals))
-            returns = changes[[int(share * _PATHS) for share in shares]]
-            levels = last + returns if self.returns_.differences_ else last * (1 + returns)
-            volatility = self._volatility(np.exp(2 * self.grid_)[states].mean())
-            rows.append([volatility, -changes[tail - 1], -changes[:tail].mean(), *returns, *levels])
-        names = [f"{kind}_{100 * share:g}%" for kind in ("return", "price") for share in shares]
-        columns = ["volatility", "value_at_risk", "expected_shortfall", *names]
-        return pd.DataFrame(np.array(rows), pd.RangeIndex(1, steps + 1, name="step"), columns)
-
-    def _paths(self, moves: Moves, steps: int) -> Iterator[tuple[Array, Array]]:
-        """Yield, for each coming step, the paths' states and their total moves."""
-        model, scale = self._model, self.returns_.scale_
-        rng = np.random.default_rng(self.random_state)
-        history = np.append(moves.seen[self._recent(moves)] / scale, np.nan)
-        for _, block in model.predictions(history):
-            chances = block[-1:]
-        totals = np.zeros(_PATHS)
-        for _ in range(steps):
-            bounds = chances.cumsum(axis=1)[:, :-1]
-            states = np.count_nonzero(bounds < rng.random((_PATHS, 1)), axis=1)
-            moving = rng.random(_PATHS) >= self.unchanged_
-            now, shocks = model.grid[states], moving * model.law.draw(rng, _PATHS)
-            totals += moving * (model.drift + np.exp(now) * shocks) * scale
-            yield states, totals
-            chances = model.moves(now, shocks)
+        scales = self.returns_.coming_scales(dates, steps)
+        seed = self.random_state
+        return self._filter().forecast(past.state, prices[-1], scales, level, quantiles, seed)
 
 
-def _check_share(name: str, value: float) -> float:
-    if not 0 < value < 1:
-        raise ValueError(f"{name} must lie between 0 and 1, such as 0.95, not {value!r}.")
-    return value
-
-
-def _with_breaches(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.dropna()
-    return table.assign(breach=table["return"] < -table["value_at_risk"])
+def fit_volatility(moves: Moves, unit: float, max_history: int) -> AveragesModel:
+    """Fit the model to the latest `max_history` price changes, in units of `unit`."""
+    moves.require(FEWEST_MOVES, "forecasting")
+    recent = moves[np.flatnonzero(~np.isnan(moves.seen))[-max_history:][0] :]
+    unchanged = np.isnan(recent.seen[~np.isnan(recent.believed)][-MEMORY:]).mean()
+    unchanged = min(float(unchanged), 1 - 1 / MEMORY)
+    return AveragesModel.fit(recent.seen / unit, recent.sizes / unit, unchanged)

@@ -1,35 +1,37 @@
-"""The report's charts. They hold no text from the user's file."""
-
-from typing import Any
+"""The report's charts. Tickers are the only text in them that comes from the user."""
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
+from ..arrays import Array
 from .analysis import Analysis
-from .summary import colours
+from .sheets import colours
 
 _MOST_POINTS = 10_000
-_INK, _RED = "#1c2430", "#c9352f"
+_MOST_NAMED, _MOST_ANNOTATED = 25, 8  # Holdings in a matrix whose names, and whose figures, fit.
+_INK, _RED, _BLUE = "#1c2430", "#c9352f", "#2a78b5"
 
 
-def _figure(height: float, **grid: Any) -> tuple[Figure, Any]:
+def _figure(height: float, **grid: object) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(10, height), layout="constrained")
-    axes = figure.subplots(squeeze=False, **grid).ravel()
+    axes = list(figure.subplots(squeeze=False, **grid).ravel())  # type: ignore[call-overload]
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
         each.margins(x=0)
     return figure, axes
 
 
-def _legend(axes: Any, **options: Any) -> None:
+def _legend(axes: Axes, **options: object) -> None:
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=7, frameon=False, **options)
 
 
-def _time_axis(axes: Any, dates: pd.Index, by_bar: bool) -> Any:
+def _time_axis(axes: Axes, dates: pd.Index, by_bar: bool) -> Array:
     """Label the x axis with dates, and give their positions. Going by bar closes the nights."""
     dates = dates.tz_localize(None)
     if by_bar:
@@ -38,14 +40,14 @@ def _time_axis(axes: Any, dates: pd.Index, by_bar: bool) -> Any:
         return np.arange(len(dates))
     locator = AutoDateLocator(minticks=3, maxticks=12)  # type: ignore[no-untyped-call]
     axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    return dates.to_numpy()
+    return np.asarray(dates)
 
 
-def _thinned(table: Any) -> Any:
+def _thinned(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[:: -(1 + len(table) // _MOST_POINTS)].iloc[::-1]
 
 
-def _in_percent(axis: Any, analysis: Analysis) -> None:
+def _in_percent(axis: Axis, analysis: Analysis) -> None:
     if not analysis.differences:
         axis.set_major_formatter(PercentFormatter(1))
 
@@ -75,7 +77,7 @@ def regimes_chart(analysis: Analysis) -> Figure:
         top.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
         top.yaxis.set_minor_formatter(NullFormatter())
     top.yaxis.set_major_formatter("{x:,.10g}")
-    top.set_ylabel("Price")
+    top.set_ylabel("Value" if analysis.holdings else "Price")
     _legend(top, handles=[Patch(color=c, alpha=0.45, label=name) for name, c in palette.items()])
     bottom.stackplot(x, chances.to_numpy().T, colors=palette.values(), alpha=0.75, linewidth=0)
     bottom.set(ylim=(0, 1), ylabel="Probability")
@@ -84,15 +86,11 @@ def regimes_chart(analysis: Analysis) -> Figure:
 
 def returns_chart(analysis: Analysis) -> Figure:
     """Draw the returns under each label, beside that regime's fitted density."""
-    detector, palette = analysis.models.detector, colours(list(analysis.probabilities))
-    names = list(analysis.regimes.index)
-    moves = detector.returns_.moves(analysis.table).seen[-len(analysis.labels) :]
-    reach = np.nanmax(np.append(np.abs(moves), 0)) or detector.returns_.scale_
-    reach = min(
-        reach, 4 * analysis.regimes["volatility"].max() / detector.returns_.periods_per_year_**0.5
-    )
+    palette = colours(list(analysis.probabilities))
+    moves = pd.Series(analysis.moves.seen, analysis.moves.index)[analysis.labels.index].to_numpy()
+    widest = 4 * analysis.regimes["volatility"].max() / analysis.periods_per_year**0.5
+    reach = min(np.nanmax(np.append(np.abs(moves), 0)) or widest, widest)
     points = np.linspace(-reach, reach, 301)
-    densities = np.exp(detector.regime_log_densities(points))
     n_rows = -(-len(palette) // 5)
     shape = {"nrows": n_rows, "ncols": min(len(palette), 5)}
     figure, axes = _figure(2.6 * n_rows, **shape, sharex=True, sharey=True)
@@ -101,7 +99,9 @@ def returns_chart(analysis: Analysis) -> Figure:
         counts, edges = np.histogram(own, int(np.clip(len(moves) ** 0.5, 20, 80)), (-reach, reach))
         heights = counts / max(len(own), 1) / np.diff(edges)
         each.stairs(heights, edges, fill=True, color=colour, alpha=0.55)
-        each.plot(points, densities[:, names.index(name)], color=_INK, lw=1)
+        if analysis.log_densities:
+            density = np.exp(analysis.log_densities(points)[:, list(palette).index(name)])
+            each.plot(points, density, color=_INK, lw=1)
         each.set(title=name, yticks=[])
         each.spines["left"].set_visible(False)
         each.xaxis.set_major_locator(MaxNLocator(4, symmetric=True, prune="both"))
@@ -115,14 +115,14 @@ def fan_chart(analysis: Analysis) -> Figure:
     """Draw the latest prices, and the ranges forecast after them."""
     figure, (axes,) = _figure(3.2)
     prices = analysis.prices if analysis.differences else analysis.prices[analysis.prices > 0]
-    past = prices.to_numpy()[-max(60, 3 * analysis.horizon) :]
+    past = prices.to_numpy()[-max(60, 3 * analysis.request.horizon) :]
     axes.plot(np.arange(1 - len(past), 1), past, color=_INK, lw=1.2)
     for low, high, alpha in ((5, 95, 0.18), (25, 75, 0.4)):
-        bounds = (np.append(past[-1], analysis.forecast[f"price_{q}%"]) for q in (low, high))
-        style = {"color": "#2a78b5", "alpha": alpha, "linewidth": 0}
-        steps = np.arange(analysis.horizon + 1)
-        axes.fill_between(steps, *bounds, label=f"{high - low}% range", **style)
-    axes.set(xlabel=f"{analysis.period.capitalize()}s from the last price", ylabel="Price")
+        lower, upper = (np.append(past[-1], analysis.forecast[f"price_{q}%"]) for q in (low, high))
+        steps, label = np.arange(len(lower)), f"{high - low}% range"
+        axes.fill_between(steps, lower, upper, label=label, color=_BLUE, alpha=alpha, linewidth=0)
+    what = "Value" if analysis.holdings else "Price"
+    axes.set(xlabel=f"{analysis.period.capitalize()}s from the last price", ylabel=what)
     axes.yaxis.set_major_formatter("{x:,.10g}")
     _legend(axes)
     return figure
@@ -131,7 +131,7 @@ def fan_chart(analysis: Analysis) -> Figure:
 def coverage_chart(analysis: Analysis) -> Figure:
     """Draw each return against the value at risk that was forecast for it."""
     figure, (axes,) = _figure(3.2)
-    table = analysis.backtest
+    table = analysis.backtest.table
     x = _time_axis(axes, table.index, analysis.period == "bar")
     returns, breached = table["return"].to_numpy(), table["breach"].to_numpy()
     size = float(np.clip(4000 / len(table), 2, 12))
@@ -140,4 +140,30 @@ def coverage_chart(analysis: Analysis) -> Figure:
     axes.scatter(x[breached], returns[breached], 2 * size, _RED, linewidths=0, label="breach")
     _in_percent(axes.yaxis, analysis)
     _legend(axes, markerscale=(16 / size) ** 0.5)
+    return figure
+
+
+def correlations_chart(analysis: Analysis) -> Figure:
+    """Draw a portfolio's matrix of correlations in each regime."""
+    matrices = analysis.holdings.correlations if analysis.holdings else {}
+    n_rows = -(-len(matrices) // 3)
+    figure, axes = _figure(3.4 * n_rows, nrows=n_rows, ncols=min(len(matrices), 3), sharey=True)
+    for each, (regime, matrix) in zip(axes, matrices.items(), strict=False):
+        image = each.imshow(matrix, aspect="auto", cmap="RdBu_r", vmin=-1, vmax=1)
+        # The bundled font has Latin, Greek and Cyrillic letters, which end here in Unicode.
+        names = [n[:12] if max(n) < "\u0500" else f"#{at}" for at, n in enumerate(matrix, 1)]
+        names = names if len(names) <= _MOST_NAMED else []
+        each.tick_params(labelsize=8 if len(names) <= _MOST_ANNOTATED else 6, length=0)
+        each.set_xticks(range(len(names)), names, rotation=90, parse_math=False)
+        each.set_yticks(range(len(names)), names, parse_math=False)
+        each.set_title(regime)
+        each.spines[:].set_visible(False)
+        for (row, column), value in np.ndenumerate(
+            matrix if len(matrix) <= _MOST_ANNOTATED else []
+        ):
+            ink = "white" if abs(value) > 0.6 else _INK
+            each.text(column, row, f"{value:.2f}", ha="center", va="center", size=7, color=ink)
+    for spare in axes[len(matrices) :]:
+        spare.set_visible(False)
+    figure.colorbar(image, ax=axes, shrink=0.7, ticks=(-1, 0, 1))
     return figure

@@ -5,14 +5,13 @@ import io
 import os
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
 from hmmkit.saved import atomic_file
 
-from . import charts, summary
+from . import charts, sheets, wording
 from .analysis import Analysis
 
 
@@ -25,30 +24,26 @@ def write_report(analyses: Sequence[Analysis], path: str | os.PathLike[str]) -> 
         file.write(page.encode())
 
 
-def _section(analysis: Analysis) -> dict[str, Any]:
-    checked = len(analysis.backtest) > 1
+def _section(analysis: Analysis) -> dict[str, object]:
+    figures = {
+        "regimes": charts.regimes_chart,
+        "returns": charts.returns_chart,
+        "fan": charts.fan_chart,
+    }
+    if len(analysis.backtest.table) > 1:
+        figures["coverage"] = charts.coverage_chart
+    if analysis.holdings and len(analysis.holdings.contributions) > 1:
+        figures["correlations"] = charts.correlations_chart
     return {
         "analysis": analysis,
-        "scope": summary.scope(analysis),
-        "verdict": summary.verdict(analysis),
-        "sheets": summary.sheets(analysis),
-        "colours": summary.colours(list(analysis.regimes.index)),
-        "regimes": _embedded(charts.regimes_chart(analysis)),
-        "returns": _embedded(charts.returns_chart(analysis)),
-        "fan": _embedded(charts.fan_chart(analysis)),
-        "coverage": checked and _embedded(charts.coverage_chart(analysis)),
-        "breaches": checked and _breaches(analysis),
+        "scope": wording.scope(analysis),
+        "verdict": wording.verdict(analysis),
+        "basis": wording.basis(analysis),
+        "notes": wording.notes(analysis),
+        "sheets": sheets.sheets(analysis),
+        "colours": sheets.colours(list(analysis.regimes.index)),
+        "charts": {name: _embedded(draw(analysis)) for name, draw in figures.items()},
     }
-
-
-def _breaches(analysis: Analysis) -> str:
-    table = analysis.backtest
-    seen = analysis.walk is None and analysis.models.forecaster.in_sample(table.index).any()
-    return (
-        f"The loss exceeded the value at risk in {table['breach'].sum():,} of "
-        f"{analysis.periods(len(table))}: {table['breach'].mean():.1%}, against the "
-        f"{100 * (1 - analysis.level):.4g}% intended. This is {'in' if seen else 'out of'} sample."
-    )
 
 
 def _embedded(figure: Figure) -> str:

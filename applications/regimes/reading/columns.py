@@ -1,12 +1,22 @@
 """Choosing the columns that hold each series' dates, tickers and prices."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..vocabulary import DATE_ROLES, PRICE_ROLES, fold, meaning
+from ..checks import listing
+from ..preparation.compounding import looks_like_returns
+from ..vocabulary import (
+    BAR_ROLES,
+    DATE_ROLES,
+    PRICE_ROLES,
+    RANGE_ROLES,
+    fold,
+    is_signed_quote,
+    meaning,
+)
 from .dates import read_dates
 from .grid import Column
 from .numerals import read_numbers
@@ -26,12 +36,13 @@ class Source:
     date_parts: tuple[Column, ...]  # any month, day and time of day that follow `date`
     labels: Column | None
     values: tuple[Column, ...]  # the price, then the extras
+    bar: dict[str, Column]  # the rest of the bar, by role
+    usual_return: float | None  # the size of the other columns, if they hold returns
 
-
-def listing(names: Iterable[str]) -> str:
-    """Join names for a message, cutting a long list short."""
-    names = list(names)
-    return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+    @property
+    def in_percent(self) -> bool:
+        """Whether the price column's cells carry a percent sign."""
+        return any("%" in cell for cell in self.values[0].cells)
 
 
 def choose_sources(
@@ -40,6 +51,7 @@ def choose_sources(
     column: Selector | None,
     date_column: Selector | None,
     extra: Sequence[Selector],
+    bars: bool,
 ) -> list[Source]:
     """Find every series that the table holds; `ticker` may name a column outright."""
     columns = table.columns
@@ -51,13 +63,14 @@ def choose_sources(
         (c for c in rest if c.textual and not c.dated and not c.meaning.role), None
     )
     rest = [c for c in rest if c is not labels]
+    unnamed = {} if table.has_header else _unnamed_bar([c for c in rest if c.numeric], date)
     if column is not None:
         prices = [c for c in _select(columns, column) if c is not date]
     elif table.has_header:
         prices = [c for c in rest if ticker and c.name.casefold() == ticker.casefold()]
         prices = prices or _named_prices(rest)
     else:
-        prices = _unnamed_prices([c for c in rest if c.numeric], date)
+        prices = [unnamed["close"]] if unnamed else []
     if not prices:
         found = listing(f"{c.name} ({c.cells[0]})" for c in columns)
         raise ValueError(
@@ -67,13 +80,15 @@ def choose_sources(
         )
     # Side-by-side exports repeat the date column for each security.
     dates = [c for c in columns if c.name == date.name and date_column is None]
-    sources = []
+    sources, usual_return = [], _usual_return(rest)
     for price in prices:
         own = price.meaning.ticker
         named = len(prices) > 1 or price.meaning.role not in PRICE_ROLES
         extras = [
             min(_select(columns, name), key=lambda c: c.meaning.ticker != own) for name in extra
         ]
+        found_bar = unnamed if unnamed.get("close") is price else _named_bar(rest, price)
+        bar = {role: c for role, c in found_bar.items() if bars and c not in (price, *extras)}
         sources.append(
             Source(
                 own or (price.name if named and table.has_header else ""),
@@ -81,6 +96,8 @@ def choose_sources(
                 parts,
                 labels,
                 (price, *extras),
+                bar,
+                usual_return,
             )
         )
     if len({source.ticker for source in sources}) < len(sources):
@@ -163,13 +180,17 @@ def _named_prices(columns: list[Column]) -> list[Column]:
     columns = [c for c in columns if not c.textual and not c.name.startswith("#")]
     if len(columns) == 1 and columns[0].meaning.role != "volume":
         return columns
-    bars = sum(c.meaning.role == "range" for c in columns) > 1
+    bars = sum(c.meaning.role in RANGE_ROLES for c in columns) > 1
     # C, LOW and T are tickers too, when they stand among tickers.
     unknown = [
         c
         for c in columns
         if not c.meaning.role
-        or (c.meaning.role in ("quote", "range", *DATE_ROLES) and c.name.isupper() and not c.dated)
+        or (
+            c.meaning.role in ("quote", *RANGE_ROLES, *DATE_ROLES)
+            and c.name.isupper()
+            and not c.dated
+        )
     ]
     wide = len(unknown) == len(columns) > 2 and (not bars or len(unknown) > 9)
     for role in () if wide else PRICE_ROLES:
@@ -181,25 +202,53 @@ def _named_prices(columns: list[Column]) -> list[Column]:
                 closes = [c for c in _equal_best(columns, "close") if c.meaning.ticker]
                 found += [c for c in closes if c.meaning.ticker not in tickers]
             return found
+    returns = _equal_best(columns, "return")
+    if returns and (not unknown or fold(returns[0].name) == "ret"):  # CRSP's has codes beside it.
+        return returns
     return unknown if wide or not bars else []
 
 
-def _unnamed_prices(numeric: list[Column], date: Column) -> list[Column]:
-    """Without a header, take the only number, or the close of an evident open-high-low-close."""
+def _named_bar(columns: list[Column], price: Column) -> dict[str, Column]:
+    """Find the other columns of a price's bar."""
+    own = [c for c in columns if c.numeric and c.meaning.ticker == price.meaning.ticker]
+    roles = (*BAR_ROLES, "return") if is_signed_quote(price.name) else BAR_ROLES
+    # A column named for its ticker has no bar: beside it, LOW and O are tickers too.
+    if price.meaning.role not in PRICE_ROLES:
+        return {}
+    best = {role: _best(own, role) for role in roles if role != price.meaning.role}
+    if price.meaning.role == "adjusted" and not best["close"]:
+        best["close"] = _best(own, "price")
+    return {role: column for role, column in best.items() if column}
+
+
+def _usual_return(columns: list[Column]) -> float | None:
+    """Give the usual root mean square of the columns, if this is a table of returns."""
+    samples = [
+        np.fmin(*read_numbers(c.cells).T) for c in columns if c.numeric and not c.meaning.role
+    ]
+    sizes = [np.sqrt(np.nanmean(sample**2)) for sample in samples if looks_like_returns(sample)]
+    return float(np.median(sizes)) if len(sizes) > max(1, len(samples) / 2) else None
+
+
+def _unnamed_bar(numeric: list[Column], date: Column) -> dict[str, Column]:
+    """Without a header, find the only number, or an evident open, high, low and close."""
     if len(numeric) < 4:
-        return numeric if len(numeric) == 1 else []
+        return {"close": numeric[0]} if len(numeric) == 1 else {}
     bars = np.column_stack([np.fmin(*read_numbers(c.cells).T) for c in numeric[:4]])
     times = min(read_dates(date.cells)["local"].T, key=lambda times: np.isnat(times).sum())
     bars = bars[np.argsort(times, kind="stable")]
     bars = bars[(bars > 0).all(axis=1)]
     if len(bars) < 2:
-        return []
+        return {}
     extremes = [(bars == bound(bars, axis=1)[:, None]).mean(axis=0) for bound in (np.max, np.min)]
     inner = sorted(set(range(4)) - {int(share.argmax()) for share in extremes})
     narrow = np.median(bars.max(axis=1) / bars.min(axis=1)) < 1.5
     if len(inner) != 2 or not narrow or min(share.max() for share in extremes) < 0.95:
-        return []
+        return {}
     # The close is the one that the next bar opens near.
     first, second = bars[:, inner].T
     closes_last = np.abs(first[1:] - second[:-1]).sum() <= np.abs(second[1:] - first[:-1]).sum()
-    return [numeric[inner[int(closes_last)]]]
+    opening, close = inner if closes_last else inner[::-1]
+    high, low = (int(share.argmax()) for share in extremes)
+    positions = {"open": opening, "high": high, "low": low, "close": close}
+    return {role: numeric[at] for role, at in positions.items()}

@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from ..arrays import Array
-from ..vocabulary import DATE_ROLES, PRICE_ROLES, Meaning, meaning
+from ..vocabulary import DATE_ROLES, PRICE_ROLES, RANGE_ROLES, Meaning, meaning
 from .dates import read_dates
 from .numerals import read_numbers
 
@@ -103,7 +103,11 @@ class Grid:
         named = int(np.flatnonzero(filled[best])[-1]) + 1
         while self.separator == " " and named > width and _rejoin(names, meanings):
             named -= 1
-        if self.key == 0 and named == width - 1 and meanings[0].role in ("range", *PRICE_ROLES):
+        if (
+            self.key == 0
+            and named == width - 1
+            and meanings[0].role in (*RANGE_ROLES, *PRICE_ROLES)
+        ):
             return ["", *names[:named]], [Meaning(), *meanings[:named]]  # R leaves dates unnamed
         spelled = not self.numeric[start, self.key]
         named_elsewhere = any(meaning(c).role == "date" for c in self.cells[:start, self.key])

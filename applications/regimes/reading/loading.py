@@ -23,7 +23,7 @@ class Rows:
     local: Array
     offset: Array
     labels: pd.Categorical
-    values: Array  # rows × source.values
+    values: Array  # rows × source.values, and then source.bar
     notes: list[str]
 
 
@@ -33,7 +33,8 @@ def load(
     """Read the rest of the table. Ambiguities are settled last, on the evidence of all rows."""
     parts, labels = sources[0].date_parts, sources[0].labels
     dates = {source.date.position for source in sources}
-    values = {column.position: column for source in sources for column in source.values}
+    asked = {column.position: column for source in sources for column in source.values}
+    values = {c.position: c for source in sources for c in source.bar.values()} | asked
     wanted = {*dates, *values, *(column.position for column in (*parts, labels) if column)}
     stamps: dict[int, list[Array]] = {at: [] for at in dates}
     readings: dict[int, list[Array]] = {at: [] for at in values}
@@ -53,14 +54,22 @@ def load(
     for at in dates:
         joined = np.concatenate(stamps.pop(at))
         times[at] = settle_order(joined["local"], dayfirst), joined["offset"].copy()
-    numbers = {
-        at: settle_numbers(np.concatenate(readings.pop(at)), column.name, decimal, table.usual_mark)
-        for at, column in values.items()
-    }
+    numbers = {}
+    for at, column in values.items():
+        cells = np.concatenate(readings.pop(at))
+        try:
+            numbers[at] = settle_numbers(cells, column.name, decimal, table.usual_mark)
+        except ValueError:
+            if at in asked:
+                raise
+            # Nobody asked for the rest of the bar, so keep just the cells that are beyond doubt.
+            numbers[at] = np.where(cells[:, 0] == cells[:, 1], cells[:, 0], np.nan)
     loaded = []
     for source in sources:
         local, offset = times[source.date.position]
-        block = np.column_stack([numbers[column.position] for column in source.values])
+        block = np.column_stack(
+            [numbers[column.position] for column in (*source.values, *source.bar.values())]
+        )
         notes = remarks + _undated(source.date, local, block[:, 0])
         loaded.append(Rows(source, local, offset, tickers, block, notes))
     return loaded

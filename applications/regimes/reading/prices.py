@@ -1,22 +1,25 @@
 """Reading any vendor's price file."""
 
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 
-from ...text import open_text
 from ..arrays import Array
-from .columns import Selector, choose_sources, listing
+from ..checks import listing
+from ..preparation.compounding import UNITS
+from ..tickers import find_ticker, matches
+from .columns import Selector, choose_sources
+from .containers import File, texts
 from .loading import Rows, load
 from .numerals import MARKS
-from .table import Table
-from .timeline import time_index
+from .table import NoTableError, Table
+from .tidying import tidy
 
 
 def read_prices(
-    path: str | os.PathLike[str],
+    path: File,
     ticker: str | None = None,
     column: Selector | None = None,
     *,
@@ -24,14 +27,16 @@ def read_prices(
     dayfirst: bool | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    returns: str | None = None,
 ) -> pd.Series:
-    """Read one series of prices from a delimited text file, whatever its vendor.
+    """Read one series of prices from a file, whatever its vendor.
 
     Parameters
     ----------
-    path : path-like
+    path : path-like or open stream
+        Delimited text, a workbook, or either in a ``.gz`` or ``.zip`` file.
     ticker : str, optional
-        Which series to read, if the file holds several. Case is ignored.
+        Which series to read, if the file holds several. Case and an exchange's suffix are ignored.
     column : str or int, optional
         The price column, by name or by number from 0. By default the adjusted close,
         or else the close.
@@ -43,6 +48,9 @@ def read_prices(
         The decimal mark. Needed only if the file does not show it.
     encoding : str, optional
         Detected by default.
+    returns : {"fraction", "percent", "log", "log-percent", "gross", "no"}, optional
+        Whether the column holds returns, and in which unit; see `compound`. Needed only if the
+        file does not show it.
 
     Returns
     -------
@@ -64,6 +72,7 @@ def read_prices(
         dayfirst=dayfirst,
         decimal=decimal,
         encoding=encoding,
+        returns=returns,
     )
     if len(tables) > 1:
         names = listing(table.attrs["ticker"] for table in tables)
@@ -72,63 +81,88 @@ def read_prices(
 
 
 def read_price_tables(
-    path: str | os.PathLike[str],
+    path: File,
     ticker: str | None = None,
     column: Selector | None = None,
     *,
     extra: Sequence[Selector] = (),
+    bars: bool = False,
     date_column: Selector | None = None,
     dayfirst: bool | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    returns: str | None = None,
 ) -> list[pd.DataFrame]:
     """Read every ticker's prices, with further columns beside them, in one pass over a file.
 
     Parameters
     ----------
-    path, column, date_column, dayfirst, decimal, encoding
+    path, column, date_column, dayfirst, decimal, encoding, returns
         As in :func:`read_prices`.
     ticker : str, optional
         Read this ticker alone.
     extra : sequence of str or int
         Further columns, by name or number. ``"volume"`` finds the volume in any known language.
+    bars : bool, default=False
+        Whether to add whichever of ``Open``, ``High``, ``Low``, ``Close``, ``Adj Close``,
+        ``Volume`` and ``Split`` the file has, for the estimators to use.
 
     Returns
     -------
-    list of pandas.DataFrame of shape (n_dates, 1 + len(extra))
+    list of pandas.DataFrame of shape (n_dates, n_columns)
         One for each ticker with prices, in the file's order. ``table.iloc[:, 0]`` is what
         :func:`read_prices` gives, and ``attrs`` are the same. An empty extra cell is NaN.
     """
     if decimal not in (None, *MARKS):
         raise ValueError(f"The decimal option must be '.' or ',', not {decimal!r}.")
+    if returns not in (None, "no", *UNITS):
+        raise ValueError(f"The returns option must be {', '.join(UNITS)} or no, not {returns!r}.")
     ticker = None if ticker is None else str(ticker).strip()
     extra = [extra] if isinstance(extra, str) else extra
-    # A stray byte in a footer must not stop the prices, which are ASCII, from being read.
-    with open_text(path, encoding, errors="replace") as stream:
-        table = Table(stream)
-        sources = choose_sources(table, ticker, column, date_column, extra)
-        if ticker is not None and len(sources) > 1 and not sources[0].labels:
-            sources = [sources[at] for at in _find(ticker, [source.ticker for source in sources])]
-        loaded = load(table, sources, dayfirst, decimal)
-    parts = [part for rows in loaded for part in _split(rows, len(sources) > 1)]
-    if ticker is not None and any(names := [name for name, _, _ in parts]):
-        parts = [parts[at] for at in _find(ticker, names)]
-    frames = [_tidy(name or ticker, rows, which) for name, rows, which in parts]
+    found: list[tuple[str, list[Rows]]] = []
+    failures: list[tuple[str, ValueError]] = []
+    with closing(texts(path, encoding)) as parts:
+        for part, stream in parts:
+            try:
+                table = Table(stream)
+                sources = choose_sources(table, ticker, column, date_column, extra, bars)
+                if ticker is not None and not sources[0].labels:
+                    named = matches(ticker, [source.ticker for source in sources])
+                    sources = [sources[at] for at in named] or sources
+                found.append((part, load(table, sources, dayfirst, decimal)))
+            except ValueError as error:
+                failures.append((part, error))
+    _raise_what_matters(failures, [part for part, _ in found], ticker)
+
+    series = [
+        (name or (part if len(found) > 1 else ""), rows, which)
+        for part, loaded in found
+        for rows in loaded
+        for name, which in _split(rows, len(loaded) > 1)
+    ]
+    if ticker is not None and any(names := [name for name, _, _ in series]):
+        series = [series[find_ticker(ticker, names)]]
+    frames = [tidy(name or ticker, rows, which, returns) for name, rows, which in series]
     if not (frames := [frame for frame in frames if len(frame)]):
-        raise ValueError(f"Column {sources[0].values[0].name!r} holds no prices.")
+        raise ValueError(f"Column {found[0][1][0].source.values[0].name!r} holds no prices.")
     return frames
 
 
-def _find(ticker: str, names: list[str]) -> list[int]:
-    """Find a ticker as written, or else in any case and without its exchange (600519.SH)."""
-    for key in (str, str.casefold, lambda name: name.replace(".", " ").casefold().split(" ")[0]):
-        wanted = ticker if key is str else ticker.casefold()
-        if found := [at for at, name in enumerate(names) if key(name) == wanted]:
-            return found
-    raise ValueError(f"There is no ticker {ticker!r}. The file holds {listing(names)}.")
+def _raise_what_matters(
+    failures: list[tuple[str, ValueError]], read: list[str], ticker: str | None
+) -> None:
+    """Pass over only the sheets or members that hold no table, or that were not asked for."""
+    if ticker is not None and matches(ticker, read):
+        return
+    failures.sort(key=lambda failure: isinstance(failure[1], NoTableError))
+    for part, error in failures:
+        if not (read and isinstance(error, NoTableError)):
+            raise ValueError(f"In {part}: {error}") if part else error
+    if not read:
+        raise ValueError("The archive holds no file of prices.")
 
 
-def _split(rows: Rows, wide: bool) -> Iterator[tuple[str, Rows, Array]]:
+def _split(rows: Rows, wide: bool) -> Iterator[tuple[str, Array]]:
     """Yield each ticker in a source, with the numbers of its rows."""
     source = rows.source
     dated = np.flatnonzero(~np.isnat(rows.local))
@@ -138,50 +172,6 @@ def _split(rows: Rows, wide: bool) -> Iterator[tuple[str, Rows, Array]]:
         repeats = pd.Index(rows.local[dated]).duplicated().mean() > 0.1 if len(groups) > 1 else 0
         if repeats or source.labels.meaning.role == "ticker":
             for name, members in groups.items():
-                yield f"{name} {source.ticker}" if wide else name, rows, dated[members]
+                yield f"{name} {source.ticker}" if wide else name, dated[members]
             return
-    yield source.ticker, rows, dated
-
-
-def _tidy(ticker: str | None, rows: Rows, which: Array) -> pd.DataFrame:
-    """Drop the rows without a price and the repeats, and sort the rest."""
-    names = [column.name for column in rows.source.values]
-    notes = list(rows.notes)
-    prices = rows.values[which, 0]
-    if (missing := np.isnan(prices)).any():
-        notes.append(_dropped("no price", rows.local[which[missing]]))
-    # Zero marks a suspended day, except in a series such as a spread that often crosses it.
-    zero = (prices == 0) & ((prices < 0).sum() <= max(2, 0.05 * (~missing).sum()))
-    if zero.any():
-        notes.append(_dropped("a price of zero", rows.local[which[zero]]))
-    which = which[~missing & ~zero]
-    if len(which) and rows.local[which[0]] > rows.local[which[-1]]:
-        which = which[::-1]
-    index = time_index(rows.local[which], rows.offset[which])
-    frame = pd.DataFrame(rows.values[which], index, names, copy=False).sort_index(kind="stable")
-    times, prices = frame.index.tz_localize(None).to_numpy(), frame.iloc[:, 0].to_numpy()
-    repeated = np.flatnonzero(frame.index[:-1] == frame.index[1:])
-    if len(repeated):
-        clashes = prices[repeated] != prices[repeated + 1]
-        if clashes.sum() > max(2, 0.2 * len(frame)):
-            raise ValueError(
-                f"Many dates have different prices, first {_when(times[repeated[clashes]])}. "
-                "If the file holds several securities, head their column 'Ticker'; if the time of "
-                "day is in another column, name it with the date_column option (--date-column)."
-            )
-        reasons = {"a repeated date": ~clashes, "a date that a later row reprices": clashes}
-        notes += [
-            _dropped(why, times[repeated[mask]]) for why, mask in reasons.items() if mask.any()
-        ]
-        frame = frame.iloc[np.delete(np.arange(len(frame)), repeated)]
-    frame.attrs = {"column": names[0], "ticker": ticker or None, "notes": notes}
-    return frame
-
-
-def _dropped(reason: str, times: Array) -> str:
-    rows = "1 row" if len(times) == 1 else f"{len(times):,} rows"
-    return f"Dropped {rows} with {reason}, first on {_when(times)}."
-
-
-def _when(times: Array) -> str:
-    return str(pd.Timestamp(times.min())).removesuffix(" 00:00:00")
+    yield source.ticker, dated

@@ -17,9 +17,14 @@ _SEPARATORS = ",;\t| "
 _SAMPLE_LINES = 500
 _SAMPLE_CHARACTERS = 1_000_000
 _LONGEST_LINE = 1_000_000
+_MOST_LEADING_LINES = 100_000  # Counting the blank ones.
 _CHUNK_ROWS = 100_000
 _CHUNK_CELLS = 2_000_000
 _ONE_CELL = re.compile(r'"((?:[^"]|"")*+)";*\s*')
+
+
+class NoTableError(ValueError):
+    """A text holds no dated rows."""
 
 
 class _LineFile(io.TextIOBase):
@@ -58,7 +63,7 @@ class Table:
             if grid.records.mean() > 0.9:
                 break
         if grid is None or not grid.records.any():
-            raise ValueError(
+            raise NoTableError(
                 f"Found no rows with a date and a price in the first {_SAMPLE_LINES} lines. "
                 "Expected a table such as 'Date,Close' followed by '2024-01-31,101.5'."
                 if lines
@@ -111,12 +116,13 @@ def _unquote(line: str) -> str:
 def _first_lines(stream: TextIO) -> list[str]:
     lines: list[str] = []
     size = 0
-    while len(lines) < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or len(lines) < 20):
-        if not (line := stream.readline(_LONGEST_LINE)):
+    for _ in range(_MOST_LEADING_LINES):
+        enough = len(lines) >= (_SAMPLE_LINES if size < _SAMPLE_CHARACTERS else 20)
+        if enough or not (line := stream.readline(_LONGEST_LINE)):
             break
         if len(line) == _LONGEST_LINE:
             raise ValueError(f"A line is longer than the limit of {_LONGEST_LINE:,} characters.")
         if line.strip():
-            lines.append(line.lstrip("\ufeff"))
+            lines.append(line.lstrip("\ufeff").rstrip("\r\n") + "\n")
             size += len(line)
     return lines

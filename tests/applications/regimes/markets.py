@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import signal
 
 
 def from_returns(returns, freq="B"):
@@ -27,3 +28,26 @@ def spoiled(prices):
     prices.iloc[360:365] = prices.iloc[359]
     prices.iloc[370] = np.nan
     return prices
+
+
+def bars(deviations, seed=0, steps=30):
+    """Give the open, high, low and close of a random walk, with a deviation for each day."""
+    moves = np.random.default_rng(seed).normal(0, 1, (len(deviations), steps)) / steps**0.5
+    paths = 100 * np.exp((moves * np.asarray(deviations)[:, None]).cumsum()).reshape(-1, steps)
+    columns = paths[:, 0], paths.max(axis=1), paths.min(axis=1), paths[:, -1]
+    dates = pd.bdate_range("2015-01-01", periods=len(paths), name="Date")
+    return pd.DataFrame(dict(zip(("Open", "High", "Low", "Close"), columns, strict=True)), dates)
+
+
+def wandering(n, seed=0):
+    """Give deviations of about 1%, whose logarithm reverts slowly."""
+    pushes = np.random.default_rng(seed).normal(0, 0.1, n)
+    return 0.01 * np.exp(signal.lfilter([1], [1, -0.97], pushes))
+
+
+def sessions(n_days, minutes=1):
+    """Give the times of a New York share's bars."""
+    days = pd.bdate_range("2024-01-02", periods=n_days)
+    times = np.arange(570, 960, minutes)
+    local = days.repeat(len(times)) + pd.to_timedelta(np.tile(times, n_days), "min")
+    return local.tz_localize("America/New_York")

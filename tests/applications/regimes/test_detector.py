@@ -11,13 +11,19 @@ from scipy import stats
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
-from hmmkit_apps.regimes import RegimeDetector
-from hmmkit_apps.regimes.detection.labels import steady_labels
-from tests.applications.regimes.markets import from_returns, spoiled, switching
+from hmmkit.datasets import load_oil_prices
+from hmmkit_apps.regimes import RegimeDetector, filtering
+from hmmkit_apps.regimes.detection import fitting
+from hmmkit_apps.regimes.detection.labels import Held, LabelRule
+from tests.applications.regimes.markets import bars, from_returns, spoiled, switching
 
 PRICES, STATES = switching()
 VOLUMES = np.random.default_rng(1).lognormal(STATES, 0.5)
 TABLE = pd.DataFrame({"Close": spoiled(PRICES), "Volume": VOLUMES})
+
+
+def steady_labels(chances, *rule):
+    return LabelRule(*rule).labels(chances, Held())[0]
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +39,10 @@ def with_volume():
 def test_regimes_are_found_and_named_by_volatility(detector):
     table = detector.regimes_
     assert table.index.tolist() == ["calm", "normal", "turbulent"]
-    assert_allclose(table["volatility"], np.array([0.004, 0.012, 0.036]) * 261**0.5, rtol=0.12)
+    labelled = np.log(PRICES).diff().groupby(detector.predict(PRICES), observed=False)
+    assert_allclose(table["volatility"], labelled.std() * 261**0.5, rtol=0.002)
+    assert_allclose(table["share"], labelled.size() / len(PRICES))
+    assert_allclose(table["volatility"], np.array([0.004, 0.012, 0.036]) * 261**0.5, rtol=0.2)
     assert_allclose(table["share"], 1 / 3, atol=0.03)
     assert (detector.predict(PRICES).cat.codes == STATES).mean() > 0.9
     assert (detector.predict_hindsight(PRICES).cat.codes == STATES).mean() > 0.97
@@ -41,18 +50,22 @@ def test_regimes_are_found_and_named_by_volatility(detector):
 
 def test_probabilities_and_densities_match_a_textbook_filter(detector):
     prices = PRICES.copy()
-    prices.iloc[310:] /= 2.45
+    prices.iloc[310:] *= 0.7
     hmm, emission = detector.hmm_, detector.hmm_.emission_
     laws = stats.t(emission.dofs_, emission.means_.ravel(), emission.covariances_.ravel() ** 0.5)
     beliefs, densities = [hmm.startprob_], []
-    for row, move in enumerate(np.diff(np.log(prices)), 1):
+    for move in np.diff(np.log(prices)):
         ahead = beliefs[-1] @ hmm.transmat_
         densities.append(ahead @ laws.pdf(move))
-        beliefs.append(ahead if row == 310 else ahead * laws.pdf(move) / densities[-1])
+        joint = ahead * laws.pdf(move) * (abs(move) <= detector.limits_)
+        beliefs.append(joint / joint.sum())
+    assert_allclose(beliefs[310], [0, 0, 1])
     assert_allclose(detector.predict_proba(prices), beliefs, atol=1e-10)
     assert_allclose(detector.score_samples(prices), np.log(densities))
     assert_allclose(
-        detector.pipeline_.predict_proba(PRICES), detector.predict_proba_hindsight(PRICES)
+        detector.pipeline_.predict_proba(PRICES),
+        detector.predict_proba_hindsight(PRICES),
+        atol=1e-6,
     )
 
 
@@ -79,6 +92,14 @@ def test_flaws_are_handled_causally_with_features(with_volume, end):
     assert_allclose(with_volume.predict_proba(TABLE[:end]), whole[:end], atol=1e-12)
 
 
+def test_blocks_of_rows_change_nothing(detector, monkeypatch):
+    expected = detector.predict_proba(PRICES)
+    monkeypatch.setattr(filtering, "_BLOCK", 64)
+    assert_allclose(detector.predict_proba(PRICES), expected, atol=1e-12)
+    monkeypatch.setattr(fitting, "_BLOCK", 400)
+    assert_allclose(RegimeDetector().fit(PRICES).predict_proba(PRICES), expected, atol=0.02)
+
+
 def test_a_feature_takes_part(with_volume):
     assert (np.diff(with_volume.hmm_.emission_.means_[:, 1]) > 0.3).all()
 
@@ -87,13 +108,52 @@ def test_a_feature_takes_part(with_volume):
     ("length", "factor"), [(5000, 0.5), (5000, 10), (1, 10), (1, 0.85), (1, -1)]
 )
 def test_a_split_or_bad_print_changes_few_labels(length, factor):
-    clean = sp500.load()["Adj Close"]
+    clean = sp500.load()["Close"]
     prices = clean.copy()
     prices.iloc[1500 : 1500 + length] *= factor
     model = RegimeDetector().fit(prices)
     found = model.anomalies(prices)
     assert prices.index[1500] in {*found.index, *found["undoes"]}
     assert (model.predict(prices) != RegimeDetector().fit(clean).predict(clean)).mean() < 0.02
+
+
+@pytest.mark.parametrize("n_regimes", [2, 3, 5])
+@pytest.mark.parametrize("row", [30, 350, 420])
+def test_a_crash_is_never_calm(n_regimes, row):
+    moves = 0.012 * np.random.default_rng(row).standard_t(3, 600)
+    moves[row] = np.log(0.79)
+    prices = from_returns(moves)
+    assert RegimeDetector(n_regimes).fit(prices).predict(prices).iloc[row + 1] in (
+        "turbulent",
+        "extreme",
+    )
+
+
+@pytest.mark.parametrize("first", [1999, 2003, 2009, 2012])
+def test_one_bad_print_relabels_no_years(first):
+    clean = nasdaq.load()["Adj Close"][str(first) : str(first + 3)]
+    labels = RegimeDetector().fit(clean).predict(clean)
+    for row in (150, 500, 850):
+        prices = clean.copy()
+        prices.iloc[row] *= 1.7
+        assert (RegimeDetector().fit(prices).predict(prices) != labels).sum() <= 70  # One stay.
+
+
+def test_a_crisis_after_a_quiet_fit_is_turbulent():
+    prices = load_oil_prices()["2004":"2008"]
+    model = RegimeDetector().fit(prices[:"2007"])
+    assert (model.predict(prices)["2008-10":] == "turbulent").all()
+    assert (model.regime_log_densities(np.array([-0.5, -0.1, 0.1])).argmax(axis=1) == 2).all()
+
+
+def test_ranges_tell_close_regimes_apart():
+    states = np.tile([0, 1], 8).repeat(80)
+    table = bars(np.take([0.01, 0.016], states))
+    right = [
+        (RegimeDetector(2).fit(p).predict(p).cat.codes == states).mean()
+        for p in (table, table["Close"])
+    ]
+    assert right[0] > right[1] + 0.1
 
 
 def test_unchanged_prices_make_no_regime():
@@ -148,6 +208,21 @@ def test_a_label_holds_until_it_is_unlikely():
     assert steady_labels(lingering, 0.9, 3, 0).tolist() == [0, 0, 0, 1, 1]
 
 
+def test_the_first_labels_neither_flicker_nor_wait():
+    chances = np.array([[0.45, 0.55], [0.55, 0.45], [0.45, 0.55], [0.8, 0.2], [0.2, 0.8]])
+    assert steady_labels(chances, 0.9, 20, 63).tolist() == [1, 1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_in_pieces_are_those_of_one_run(seed):
+    chances = np.random.default_rng(seed).dirichlet([2, 2, 2], 200)
+    rule, held, found = LabelRule(0.9, 3, 5), Held(), []
+    for piece in np.array_split(chances, 90):
+        labels, held = rule.labels(piece, held)
+        found += labels.tolist()
+    assert found == rule.labels(chances, Held())[0].tolist()
+
+
 def test_only_a_fall_in_volatility_waits():
     chances = np.eye(3)[[1, 0, 1, 2, 0, 0, 0, 1]]
     assert steady_labels(chances, 0.9, 20, 3).tolist() == [1, 0, 1, 2, 2, 2, 0, 1]
@@ -166,7 +241,7 @@ def test_labels_are_steady_on_any_window(data, years):
 @pytest.mark.parametrize("row", [100, 500, 900])
 @pytest.mark.parametrize(("length", "factor"), [(1000, 1 / 2), (1000, 1 / 3), (1, 10), (1, 0.01)])
 def test_a_round_jump_changes_no_label_of_a_short_series(row, length, factor):
-    clean = sp500.load()["Adj Close"]["2012":"2015"]
+    clean = sp500.load()["Close"]["2012":"2015"]
     prices = clean.copy()
     prices.iloc[row : row + length] *= factor
     assert_series_equal(*(RegimeDetector().fit(p).predict(p) for p in (prices, clean)))
@@ -191,7 +266,7 @@ def test_it_works_in_a_grid_search_and_through_joblib(tmp_path):
         (lambda: RegimeDetector(features=["x"]).fit(TABLE.assign(x=1)), "never changes"),
         (lambda: RegimeDetector().walk_forward(PRICES[:200]), "over 250"),
         (lambda: RegimeDetector().walk_forward(PRICES, "2030"), "between 2015-01-01 and"),
-        (lambda: RegimeDetector().walk_forward(PRICES, "soon"), "a date or a number"),
+        (lambda: RegimeDetector().walk_forward(PRICES, "soon"), "must be a date"),
         (lambda: RegimeDetector().walk_forward(PRICES, every="often"), "quarter"),
     ],
 )

@@ -3,14 +3,15 @@ import pandas as pd
 import pytest
 from arch import arch_model
 from arch.data import sp500
+from arch.univariate import SkewStudent
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from scipy import integrate, stats
-from scipy.special import softmax
 
 from hmmkit_apps.regimes import VolatilityForecaster
-from hmmkit_apps.regimes.forecasting import volatility
+from hmmkit_apps.regimes.forecasting import averages
 from hmmkit_apps.regimes.forecasting.shocks import SkewT
-from tests.applications.regimes.markets import from_returns, spoiled, switching
+from tests.applications.regimes.markets import bars, from_returns, spoiled, switching, wandering
 
 PRICES, _ = switching()
 
@@ -27,49 +28,79 @@ def test_the_shocks_are_a_centred_distribution():
     assert_allclose(moments, [1, 0, law.variance], atol=1e-5)
     assert_allclose(law.cdf(x[1:]), integrate.cumulative_trapezoid(density, x), atol=1e-6)
     assert stats.kstest(law.draw(np.random.default_rng(0), 5000), law.cdf).pvalue > 0.01
+    assert_allclose(law.quantile(law.cdf(np.arange(-5.0, 5))), np.arange(-5, 5), atol=1e-7)
     assert_allclose(SkewT(7, 0).log_density(x[::999]), stats.t.logpdf(x[::999], 7))
 
 
-def test_densities_match_a_textbook_filter_across_blocks(forecaster, monkeypatch):
-    monkeypatch.setattr(volatility, "_BLOCK", 64)
-    p, h, scale = forecaster.parameters_, forecaster.grid_, forecaster.returns_.scale_
-    belief, shocks, expected = softmax(-(h**2)), 0 * h, []
-    for move in np.diff(np.log(PRICES)) / scale:
-        push = p["leverage"] * 4 * np.tanh(shocks / 4)
-        centres = (p["level"] + p["persistence"] * (h - p["level"]) + push).clip(h[0], h[-1])
-        belief = belief @ (softmax(stats.norm.logpdf(h, centres[:, None], p["noise"]), 1) + 1e-9)
-        shocks = (move - p["drift"]) / np.exp(h)
-        belief = belief * np.exp(SkewT(p["dof"], p["skew"]).log_density(shocks) - h)
-        expected.append(np.log(belief.sum() / scale))
-        belief /= belief.sum()
-    assert_allclose(forecaster.score_samples(PRICES), expected, atol=1e-5)
+def test_densities_match_a_plain_loop(forecaster):
+    p, unit = forecaster.parameters_, forecaster.returns_.scale_
+    leverage, floor, weights = np.split(p["closes"], [2, 3])
+    law = SkewT(p["dof"], p["skew"])
+    fast, slow, directions, expected = np.ones(2), np.ones(2), np.zeros(2), []
+
+    def blend(old, new, half_lives):
+        return new + (old - new) * 0.5 ** (1 / np.array(half_lives))
+
+    for move in np.diff(np.log(PRICES)) / unit:
+        scale = (floor[0] + weights @ [*fast**0.5, *slow]) * np.exp(leverage @ directions)
+        shock = (move - p["drift"]) / scale * law.variance**-0.5
+        hansen = SkewStudent().loglikelihood([p["dof"], -p["skew"]], np.array([shock]), np.ones(1))
+        expected.append(hansen - np.log(scale * unit * law.variance**0.5))
+        push = move / np.hypot(slow[0], move / (4 if move > 0 else 10))
+        directions = blend(directions, push, [5, 25])
+        fast, slow = blend(fast, move**2, [1, 5]), blend(slow, abs(move), [25, 125])
+    assert_allclose(forecaster.score_samples(PRICES), expected)
 
 
-def test_the_gradient_matches_finite_differences(monkeypatch):
-    monkeypatch.setattr(volatility, "_BLOCK", 64)
-    returns = np.random.default_rng(0).standard_t(4, 150)
-    returns[[0, 40, 41]] = np.nan
-    grid, free = np.linspace(-1, 1.5, 16), np.array([0.1, 0.2, 2.5, -0.1, -2, 1.5, 0.1])
+def test_the_gradient_matches_finite_differences():
+    rng = np.random.default_rng(0)
+    returns, (shares, rest) = rng.standard_t(4, 150), rng.random((2, 150))
+    states, free = averages.running_averages(returns, rest)[:-1], averages._PRIOR_MEANS + 0.03
 
     def score(at):
-        return volatility.VolatilityGrid.from_free(grid, at).score(returns)
+        return averages._scores(at, returns, states, shares, rest)
 
-    slopes = [(score(free + e)[0] - score(free - e)[0]) / 2e-6 for e in 1e-6 * np.eye(7)]
-    assert_allclose(score(free)[1], slopes, atol=1e-4)
+    slopes = [(score(free + e)[0] - score(free - e)[0]) / 2e-6 for e in 1e-6 * np.eye(10)]
+    assert_allclose(score(free)[1], slopes, atol=1e-6)
 
 
 def test_it_beats_gjr_garch_on_later_years():
-    prices = sp500.load()["Adj Close"]
-    returns = 100 * np.log(prices).diff().dropna()
-    fitted = arch_model(returns[:"2012"], o=1, dist="t").fit(disp="off").params
-    deviations = arch_model(returns, o=1, dist="t").fix(fitted).conditional_volatility
-    scales = deviations["2013":] * np.sqrt(1 - 2 / fitted["nu"])
-    peer = stats.t.logpdf(returns["2013":], fitted["nu"], fitted["mu"], scales).mean()
-    model = VolatilityForecaster().fit(prices[:"2012"])
-    table = model.backtest(prices)["2013":]
-    assert table["log_density"].mean() - np.log(100) > peer
-    assert 0.035 < table["breach"].mean() < 0.065
-    assert model.parameters_["leverage"] < -0.03
+    table = sp500.load()
+    returns = 100 * np.log(table["Close"]).diff().dropna()
+    fitted = arch_model(returns[:"2012"], o=1, dist="skewt").fit(disp="off").params
+    fixed = arch_model(returns, o=1, dist="skewt").fix(fitted)
+    scores = [
+        SkewStudent().loglikelihood(
+            fitted[-2:], fixed.resid["2013":], fixed.conditional_volatility["2013":] ** 2
+        )
+    ]
+    for prices in (table["Close"], table):
+        tested = VolatilityForecaster().fit(prices[:"2012"]).backtest(prices)["2013":]
+        scores.append((tested["log_density"] - np.log(100)).sum())
+        assert 0.035 < tested["breach"].mean() < 0.065
+    assert scores == sorted(scores)
+
+
+def test_ranges_track_the_true_volatility_and_may_be_missing():
+    truth = wandering(1500)
+    table = bars(truth)
+    model, on_closes = (VolatilityForecaster().fit(p[:1000]) for p in (table, table["Close"]))
+
+    def error(model, prices):
+        found = model.backtest(prices)["volatility"].iloc[-500:] / 261**0.5
+        return np.sqrt(np.mean(np.log(found / truth[-500:]) ** 2))
+
+    assert error(model, table) < 0.85 * error(on_closes, table["Close"])
+    assert error(model, table["Close"]) == pytest.approx(error(on_closes, table), rel=0.1)
+
+
+def test_a_crash_shows_in_that_days_risk():
+    prices = sp500.load()["Close"][:"2017"].copy()
+    model = VolatilityForecaster().fit(prices[:-1])
+    prices.iloc[-1] *= 0.74
+    assert model.backtest(prices)["return"].iloc[-1] < -0.25
+    assert model.forecast(prices[:-1])["volatility"][1] < 0.1
+    assert model.forecast(prices)["volatility"][1] > 0.8
 
 
 @pytest.mark.parametrize("end", [1, 311, 331, 351, 363, 381, 382])
@@ -78,6 +109,15 @@ def test_appending_rows_changes_no_earlier_output(forecaster, end):
     for method in (forecaster.score_samples, forecaster.backtest):
         whole, part = (np.asarray(method(p), float) for p in (prices, prices[:end]))
         assert_allclose(part, whole[: len(part)], rtol=1e-10)
+
+
+@pytest.mark.parametrize("end", [70, 301, 302])
+def test_later_bars_change_no_earlier_output(end):
+    table = bars(wandering(400)).assign(Volume=1000.0)
+    table.iloc[300] *= 1.3
+    model = VolatilityForecaster().fit(table)
+    part = model.backtest(table[:end])
+    assert_frame_equal(part, model.backtest(table)[: table.index[end - 1]], check_freq=False)
 
 
 def test_forecasts_of_a_random_walk_match_the_normal_distribution():
@@ -100,7 +140,7 @@ def test_simulated_and_exact_forecasts_agree_with_unchanged_prices():
     model = VolatilityForecaster().fit(prices)
     assert model.unchanged_ == pytest.approx((moves == 0).mean())
     simulated, exact = model.forecast(prices[:-1]).loc[1], model.backtest(prices).iloc[-1]
-    for name in ("volatility", "value_at_risk"):
+    for name in ("volatility", "value_at_risk", "expected_shortfall"):
         assert simulated[name] == pytest.approx(exact[name], rel=0.03)
 
 

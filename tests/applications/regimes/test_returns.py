@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from hmmkit_apps.regimes import Returns
-from tests.applications.regimes.markets import from_returns, spoiled, switching
+from tests.applications.regimes.markets import bars, sessions, spoiled, switching
 
 PRICES, _ = switching()
 
@@ -16,32 +16,19 @@ def test_returns_are_log_differences_in_any_order_or_index():
         assert_allclose(Returns().fit_transform(prices)["return"], expected)
 
 
-def test_each_flaw_is_listed_on_its_date_and_set_aside():
+def test_each_flaw_is_listed_on_its_date():
     prices = spoiled(PRICES)
     returns = Returns().fit(prices)
     found, rows = returns.anomalies(prices), prices.index.get_indexer
-    assert dict(zip(rows(found.index), found["kind"], strict=True)) == {
-        310: "jump",
-        330: "jump",
-        331: "rebound",
-        342: "rebound",
-        350: "non-positive",
-        381: "rebound",
-    }
-    assert rows(found["undoes"].dropna()).tolist() == [330, 340, 380]
+    kinds = {310: "jump", 330: "jump", 331: "jump", 350: "non-positive", 381: "rebound"}
+    assert dict(zip(rows(found.index), found["kind"], strict=True)) == kinds
+    assert_allclose(found["ratio"].dropna(), [2, 0.1, 10])
+    assert rows(found["undoes"].dropna()).tolist() == [380]
     seen = returns.transform(prices)["return"]
-    missing = [0, 341, 342, 350, 360, 361, 362, 363, 364, 370, 381]
-    assert np.flatnonzero(seen.isna()).tolist() == missing
+    assert np.flatnonzero(seen.isna()).tolist() == [0, 341, 350, 360, 361, 362, 363, 364, 370]
     assert_allclose(seen.iloc[[310, 330, 331]], np.log(PRICES).diff().iloc[[310, 330, 331]])
-    assert seen.iloc[351] == pytest.approx(np.log(prices.iloc[351] / prices.iloc[349]))
-
-
-def test_a_crash_is_believed_and_a_split_can_be():
-    moves = np.random.default_rng(0).normal(0, 0.012, 200)
-    moves[[100, 150]] = -0.229, -np.log(1.5)
-    prices = from_returns(moves)
-    assert Returns().fit(prices).anomalies(prices).index.tolist() == [prices.index[151]]
-    assert Returns(keep_jumps=True).fit(prices).anomalies(prices).empty
+    for row in (351, 381):
+        assert seen.iloc[row] == pytest.approx(np.log(prices.iloc[row] / prices.iloc[row - 2]))
 
 
 def test_the_move_over_a_long_break_is_set_aside():
@@ -53,11 +40,6 @@ def test_an_often_negative_series_is_differenced():
     spread = PRICES - PRICES.median()
     assert_allclose(Returns().fit_transform(spread)["return"], spread.diff())
     assert not Returns(differences=False).fit(spread).differences_
-
-
-def sessions(n_days):
-    days = pd.bdate_range("2024-01-02", periods=n_days, tz="America/New_York")
-    return days.repeat(390) + pd.to_timedelta(np.tile(570 + np.arange(390), n_days), "min")
 
 
 @pytest.mark.parametrize(
@@ -84,10 +66,31 @@ def test_a_volume_loses_its_trend_and_the_close_is_found():
     assert_allclose(rows.iloc[250:, 1], 1.245)
 
 
+def test_another_asset_becomes_its_returns_and_a_gauge_stays():
+    other = switching(seed=1)[0]
+    table = pd.DataFrame({"Close": PRICES, "Gold": other, "VIX": other})
+    rows = Returns(features=["Gold", "VIX"]).fit_transform(table)
+    assert_allclose(rows.iloc[:, 1], np.log(other).diff())
+    assert_allclose(rows.iloc[:, 2], other)
+
+
+def test_a_flawed_range_is_missing_and_costs_no_return():
+    table = bars(np.full(200, 0.01))
+    high, low = table["High"], table["Low"]
+    table.iloc[100, 1:3] = low.iloc[100], high.iloc[100]
+    table.iloc[110, 1], table.iloc[120, 2], table.iloc[130, 1] = np.nan, 0, 10 * high.iloc[130]
+    table.iloc[140, :3] = table["Close"].iloc[140]
+    rows = Returns().fit_transform(table)
+    assert np.flatnonzero(rows["log range"].isna()).tolist() == [0, 100, 110, 120, 130, 140]
+    assert_allclose(rows["return"], np.log(table["Close"]).diff())
+    assert list(Returns(ranges=False).fit_transform(table)) == ["return"]
+
+
 @pytest.mark.parametrize(
     ("prices", "message"),
     [
         (PRICES[:0], "no prices"),
+        (PRICES.pct_change(), "look like returns"),
         (PRICES.iloc[[0, 1, 1]], "several prices for 2015-01-02"),
         (pd.DataFrame({"a": PRICES, "b": PRICES}), "which of"),
         (pd.Series(["a", "b"]), "must be numbers"),

@@ -1,0 +1,1 @@
+"""The joint regimes and the risk of several holdings."""

@@ -1,0 +1,1 @@
+"""Going on from where a run stopped, one date or one file at a time."""
