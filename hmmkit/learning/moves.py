@@ -48,13 +48,14 @@ class Move(NamedTuple):
     merges: list[Merge]
 
 
-def _cost_of_avoiding(steps: slice, posteriors: Floats, moves: Floats) -> Floats:
-    """Give about minus the log-probability that each state is never visited.
+def _survey(steps: slice, posteriors: Floats, moves: Floats) -> Floats:
+    """Give about minus the log-probability that each state is never visited, and its overlap.
 
     A stay costs as much as its surest step, so only the rises count.
     """
-    surprises = -np.log(np.maximum(1 - posteriors, 1e-16))
-    return np.maximum(np.diff(surprises, axis=0, prepend=0), 0).sum(axis=0)
+    others = np.maximum(1 - posteriors, 1e-16)
+    rises = np.maximum(np.diff(-np.log(others), axis=0, prepend=0), 0)
+    return np.array([np.einsum("tk->k", rises), np.einsum("tk,tk->k", posteriors, others)])
 
 
 class Moves:
@@ -68,7 +69,9 @@ class Moves:
         self.labels = engine.sample_posterior(*inputs[:3], 1, rng, inputs.offsets)[0]
         order = self.labels.argsort(kind="stable")
         self.members = np.split(order, np.bincount(self.labels, minlength=self.n).cumsum()[:-1])
-        costs = engine.expected_counts(*inputs[:4], collect=_cost_of_avoiding, n_jobs=1).collected
+        costs, overlaps = engine.expected_counts(*inputs[:4], collect=_survey, n_jobs=1).collected
+        # The chance that two drawn paths differ at a step. If it is high, the scores mean little.
+        self.ambiguity = overlaps.sum() / sample.n_steps
         deletions = [Merge(cost, state, state) for state, cost in enumerate(costs.tolist())]
         self.splits = self._splits(rng)
         self.merges = sorted(self._merges() + deletions * (self.n > 1 and not starts.ordered))

@@ -15,6 +15,7 @@ from hmmkit.model.model import Model
 
 _ROUND, _MOST_STARTS = 4, 24
 CLEAR = 10.0  # Nats by which an optimum must lead to leave no doubt.
+_AMBIGUOUS = 0.2  # The share of the steps on which two paths from the posterior differ.
 _BUDGET = 3e9  # Nanoseconds of passes, by `_work`, after which only promising moves are tried.
 
 
@@ -33,6 +34,7 @@ class Search:
         self.starts = Starts(problem, model, sample)
         self.n_states, self.nanoseconds = model.n_states, model.emission.nanoseconds
         self.secure = False  # Whether every move from the leader would clearly lose.
+        self.ambiguous = False
         self.race = Race(sample, self.n_states, self._price, progress, problem.n_jobs)
 
     def _price(self, model: Model) -> float:
@@ -88,9 +90,9 @@ class Search:
         return sum(loss < self.race.same for loss in self.race.losses())
 
     def _doubt(self) -> int:
-        """Count signs of a rugged likelihood: close rivals, and few steps for each move."""
+        """Count signs of a rugged likelihood: close rivals, overlapping states, and few steps."""
         close = sum(self.race.same <= loss < CLEAR for loss in self.race.losses())
-        return close + 2 * (self.sample.n_steps < 12 * self.n_states**2)
+        return close + self.ambiguous + 2 * (self.sample.n_steps < 12 * self.n_states**2)
 
     def _is_settled(self, raced: int) -> bool:
         """Tell whether more starts are unlikely to do better."""
@@ -108,6 +110,7 @@ class Search:
                     moves = Moves(self.starts, self.race.best.run.model, self.rng)
             except (ValueError, IndexError):  # A plugin that cannot take two of its states.
                 return
+            self.ambiguous = moves.ambiguity > _AMBIGUOUS
             batches = self._batches(moves, thorough)
             if not any(self._enter([*map(moves.start, batch)]) for batch in batches):
                 return
@@ -127,8 +130,9 @@ class Search:
         # The scores leave out what the other states gain by adapting, which grows with their size.
         margin = 5 * (CLEAR + self.race.best.run.model.emission.n_parameters() / self.n_states)
         self.secure = not batches and all(swap.promise < -margin for swap in swaps)
-        rugged = self._doubt() and self._affords(40)
-        doubtful = [swap for swap in swaps if swap.promise > -margin or rugged]
-        if doubtful and thorough:
-            batches.append(doubtful[:3])
-        return batches
+        close = [swap for swap in swaps if swap.promise > -margin]
+        if thorough and self._affords(40):
+            batches += [swaps[:3] if self._doubt() else close[:3], close[3:6]]
+        elif thorough:
+            batches.append(close[:3])
+        return [batch for batch in batches if batch]
