@@ -8,7 +8,7 @@ import typer
 
 import hmmkit
 
-from .commands import casino, regimes, segment
+from .commands import casino, regimes, segment, tag
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (regimes, casino, segment):
+for command in (regimes, casino, segment, tag):
     app.add_typer(command.app)
 
 
@@ -39,6 +39,7 @@ def _options(
       hmmkit regimes prices.csv
       hmmkit casino rolls.txt
       hmmkit segment chinese.txt
+      hmmkit tag-train train.conllu --output tagger.joblib
     """  # noqa: D301
 
 

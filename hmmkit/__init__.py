@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hmmkit.estimators.metrics import token_scorer
     from hmmkit.estimators.preprocessing import Lags, PerSequence
     from hmmkit.estimators.selection import select_n_states
+    from hmmkit.estimators.spans import span_f1, span_report, spans
     from hmmkit.estimators.tagger import HMMTagger
     from hmmkit.features.tokens import TokenFeatures
     from hmmkit.model.parameter import Parameter
@@ -39,6 +40,9 @@ __all__ = [
     "load",
     "save",
     "select_n_states",
+    "span_f1",
+    "span_report",
+    "spans",
     "split",
     "token_scorer",
 ]
@@ -64,6 +68,9 @@ _HOMES = {
     "load": "persistence.files",
     "save": "persistence.files",
     "select_n_states": "estimators.selection",
+    "span_f1": "estimators.spans",
+    "span_report": "estimators.spans",
+    "spans": "estimators.spans",
     "split": "data.sequences",
     "token_scorer": "estimators.metrics",
 }

@@ -1,0 +1,56 @@
+"""Cutting plain text into tokens."""
+
+from collections.abc import Container
+
+import regex
+
+_TOKEN = regex.compile(
+    r"""
+    (?:https?://|www\.)\S*[\w/]          # A web address
+    | [\w.+-]{1,64}@\w+(?:[.-]\w+)+      # An e-mail address
+    | \d+(?:[.,:/]\d+)+                  # A number, a time or a date
+    | (?:\p{L}\.){2,}                    # Initials
+    | [\p{Han}\p{Hiragana}]              # These scripts have no spaces to go by.
+    | [\w--\p{Han}--\p{Hiragana}]+(?:['’-]\w+)*
+    | \.{2,} | -{2,} | (?=\S)\X
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_JOINT = regex.compile(r"['’]")
+
+
+def tokenize(text: str, known: Container[str] = ()) -> list[str]:
+    """Cut text at spaces and around punctuation.
+
+    Parameters
+    ----------
+    text : str
+    known : collection of str, optional
+        The tokens of a training corpus, whose habits are then followed: "Mr." stays whole if it is
+        among them, and "don't" becomes "do" and "n't" if those are and it is not.
+
+    Returns
+    -------
+    list of str
+    """
+    tokens: list[str] = []
+    end, last = -1, len(text.rstrip())
+    for match in _TOKEN.finditer(text):
+        token, touches, end = match[0], match.start() == end, match.end()
+        goes_on = token == "." and touches and end < last
+        if goes_on and tokens[-1] + token in known:
+            tokens[-1] += token
+        else:
+            tokens += _parts(token, known)
+    return tokens
+
+
+def _parts(token: str, known: Container[str]) -> list[str]:
+    """Split off a clitic, such as 's or l', that the corpus has as a token."""
+    if token in known or not (joint := _JOINT.search(token)):
+        return [token]
+    at = joint.start()
+    for cut, clitic in ((at - 1, token[at - 1 :]), (at, token[at:]), (at + 1, token[: at + 1])):
+        if cut > 0 and clitic.lower().replace("’", "'") in known:
+            return [token[:cut], token[cut:]]
+    return [token]
