@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from hmmkit import engine
 from hmmkit.data.batch import Batch
 from hmmkit.data.sequences import Data, Sequences, Shaped, object_array
-from hmmkit.emissions.blend import Blend
-from hmmkit.engine.arrays import Array, Floats
+from hmmkit.emissions.blend import Blend, Outlook
+from hmmkit.engine.arrays import Array, Floats, Sparse
 from hmmkit.model import trellis
 from hmmkit.model.model import Model
 
 if TYPE_CHECKING:
     from hmmkit.estimators.base import ModelEstimator
+
+_LONGEST_GAP = 10_000
 
 
 class Forecast:
@@ -35,11 +38,9 @@ class Forecast:
         With several columns of symbols, these are pairs of a column and a symbol.
     """
 
-    def __init__(
-        self, model: Model, shares: Floats, rows: pd.DataFrame, names: Array, labelled: bool
-    ) -> None:
-        self._model, self._shares, self._rows, self._labelled = model, shares, rows, labelled
-        self.states = self._output(pd.DataFrame(shares, columns=names))
+    def __init__(self, ahead: "_Ahead", names: Array, labelled: bool) -> None:
+        self._ahead, self._labelled = ahead, labelled
+        self.states = self._output(pd.DataFrame(ahead.model.collapse(ahead.shares), columns=names))
 
     def _output(self, table: pd.DataFrame) -> Shaped:
         if not self._labelled:
@@ -48,14 +49,18 @@ class Forecast:
 
     @cached_property
     def _blends(self) -> dict[Hashable, Blend]:
-        return blends(self._model, self._rows, self._shares)
+        return self._ahead.blends()
+
+    def _columns(self, symbolic: bool) -> dict[Hashable, Blend]:
+        found = {label: b for label, b in self._blends.items() if b.symbolic == symbolic}
+        if not all(blend.is_known() for blend in found.values()):
+            raise ValueError("This forecast needs the coming inputs: pass future= to forecast.")
+        return found
 
     def _numeric(self, compute: Callable[[Blend], Floats]) -> Shaped:
-        columns = {label: blend for label, blend in self._blends.items() if not blend.symbolic}
+        columns = self._columns(symbolic=False)
         if not columns:
             raise AttributeError("Symbols have no mean or quantiles. See probs.")
-        if not all(blend.is_known() for blend in columns.values()):
-            raise ValueError("This forecast needs the coming inputs: pass future= to forecast.")
         return self._output(pd.DataFrame({label: compute(b) for label, b in columns.items()}))
 
     @property
@@ -87,7 +92,7 @@ class Forecast:
 
     @cached_property
     def _probs(self) -> pd.DataFrame:
-        tables = {label: blend.probs() for label, blend in self._blends.items() if blend.symbolic}
+        tables = {label: blend.probs() for label, blend in self._columns(symbolic=True).items()}
         if not tables:
             raise AttributeError("Only symbols have probs. See mean and quantile.")
         return pd.concat(tables, axis=1) if len(tables) > 1 else tables.popitem()[1]
@@ -104,9 +109,45 @@ class Forecast:
 
 
 def blends(model: Model, rows: pd.DataFrame, shares: Floats) -> dict[Hashable, Blend]:
-    """Give the distribution of each modelled column of the user's rows."""
+    """Give the distribution of each modelled column of the user's rows.
+
+    For an emission with a `lookback`, the rows are consecutive and indexed by their ages.
+    """
     marginals = model.emission.marginals(rows.iloc[:, model.split_columns(rows)[0]])
     return {label: Blend(marginal, shares) for label, marginal in marginals.items()}
+
+
+class _Ahead(NamedTuple):
+    """The latest rows and the coming ones, with the engine's probabilities for each."""
+
+    model: Model
+    past: pd.DataFrame
+    coming: pd.DataFrame
+    covariates: Floats | None  # of both
+    filtered: Floats
+    shares: Floats
+
+    def moves(self, row: int) -> Sparse:
+        """Give the transitions into a row, counted from the first of the past."""
+        rows = None if self.covariates is None else self.covariates[row : row + 1]
+        found = self.model.chain.transitions(rows)
+        return sparse.csr_array(found if rows is None else found[0])
+
+    def blends(self) -> dict[Hashable, Blend]:
+        """Give the distribution of each modelled column at the coming rows."""
+        model, n_past = self.model, len(self.past)
+        if not model.emission.lookback:
+            return blends(model, self.coming, model.collapse(self.shares))
+        rows = pd.concat([self.past, self.coming], ignore_index=True)
+        own = rows.iloc[:, model.split_columns(rows)[0]]
+        shares = model.collapse(np.vstack((self.filtered, self.shares)))
+        choices, found = model.collapse(np.eye(self.shares.shape[1])), {}
+        for label, marginal in (marginals := model.emission.marginals(own)).items():
+            if (chosen := Blend(marginal, choices)).recursive is None:
+                found[label] = Blend(marginal, shares).take(slice(n_past, None))
+            elif label not in found:
+                found |= chosen.recursive.unroll(Outlook(self.filtered, self.moves), chosen.shares)
+        return {label: found[label] for label in marginals}
 
 
 def _coming_rows(past: pd.DataFrame, steps: int, future: Data) -> pd.DataFrame:
@@ -131,22 +172,28 @@ def forecast(estimator: "ModelEstimator", X: Data, steps: int, future: Data) -> 
         pairs = zip(sequences.given, futures, strict=True)
         return object_array([forecast(estimator, each, steps, rows) for each, rows in pairs])
 
-    recent = slice(max(sequences.n_steps - max(model.chain.lookback, 1), 0), None)
-    past = sequences.frame(recent).set_axis(sequences.index[recent])
+    lookback, end = model.emission.lookback, sequences.n_steps
+    # An emission that reads its own past goes on from before any gap in that.
+    gaps = lookback and sequences.frame(slice(max(end - lookback, 0), end)).isna().any(axis=None)
+    n_past = min(max(lookback + _LONGEST_GAP * bool(gaps), model.chain.lookback, 1), end)
+    past = sequences.frame(recent := slice(end - n_past, end)).set_axis(sequences.index[recent])
     rows, covariates = _coming_rows(past, steps, future), None
     if model.chain.columns is not None:
-        if future is None:
-            raise ValueError("This forecast needs the coming covariates: pass future= to forecast.")
-        both = Sequences(pd.concat([past, rows]))
-        covariates = model.read(both).covariates[slice(len(past) - 1, both.n_steps)]
-        if np.isnan(covariates[1:]).all():
+        if future is not None:
+            both = Sequences(pd.concat([past, rows]))
+            covariates = model.read(both).covariates[0 : both.n_steps]
+        if covariates is None or np.isnan(covariates[n_past:]).all():
             raise ValueError("This forecast needs the coming covariates: pass future= to forecast.")
 
     inputs = model.inputs(model.read(sequences), ended=False)
-    coming = Batch(None, covariates, np.array((0, steps + 1)))
+    if gaps:
+        filtered = engine.filtered(*inputs[:3])[recent].copy()
+    else:  # Only the last row is then read.
+        filtered = np.tile(engine.last_filtered(*inputs[:3]), (n_past, 1))
+    onward = None if covariates is None else covariates[n_past - 1 :]
+    coming = Batch(None, onward, np.array((0, steps + 1)))
     moves = trellis.of_chain(model.chain, coming, predicting=True)[1]
-    now = engine.last_filtered(*inputs[:3])
-    ahead = engine.predicted(now, moves, np.broadcast_to(0.0, (steps + 1, len(now))))[1:]
-    return Forecast(
-        model, inputs.collapse(ahead), rows, estimator.states_, sequences.are_labelled()
-    )
+    nothing = np.broadcast_to(0.0, (steps + 1, filtered.shape[1]))
+    shares = engine.predicted(filtered[-1], moves, nothing)[1:]
+    ahead = _Ahead(model, past.copy(), rows, covariates, filtered, shares)
+    return Forecast(ahead, estimator.states_, sequences.are_labelled())

@@ -1,12 +1,15 @@
 """The distributions of observations, and the protocol for writing more."""
 
+from hmmkit.emissions.autoregression import Autoregression
 from hmmkit.emissions.base import Emission
 from hmmkit.emissions.bernoulli import Bernoulli
 from hmmkit.emissions.categorical import Categorical
 from hmmkit.emissions.classifier import Classifier
 from hmmkit.emissions.columns import Columns
+from hmmkit.emissions.distribution import Distribution
 from hmmkit.emissions.gamma import Gamma
 from hmmkit.emissions.gaussian import Gaussian
+from hmmkit.emissions.glm import GLM
 from hmmkit.emissions.mixture import Mixture
 from hmmkit.emissions.multinomial import Multinomial
 from hmmkit.emissions.negative_binomial import NegativeBinomial
@@ -16,12 +19,16 @@ from hmmkit.emissions.regression import Regression
 from hmmkit.emissions.student import StudentT
 from hmmkit.emissions.von_mises import VonMises
 from hmmkit.emissions.words import Words
+from hmmkit.emissions.zero_inflated import ZeroInflated
 
 __all__ = [
+    "GLM",
+    "Autoregression",
     "Bernoulli",
     "Categorical",
     "Classifier",
     "Columns",
+    "Distribution",
     "Emission",
     "Gamma",
     "Gaussian",
@@ -34,4 +41,5 @@ __all__ = [
     "StudentT",
     "VonMises",
     "Words",
+    "ZeroInflated",
 ]

@@ -18,6 +18,13 @@ from hmmkit.data.tables import (
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.model.component import Labels, Statistics
+from hmmkit.model.coordinates import numbered
+from hmmkit.model.parameter import Parameter
+
+LINES = (
+    Parameter("intercepts", ("state", "output")),
+    Parameter("coefs", ("state", "output", "input")),
+)
 
 
 class Conditional(Emission):
@@ -26,6 +33,8 @@ class Conditional(Emission):
     outputs: ColumnChoice
     inputs: ColumnChoice
     coefs_: Floats
+    n_outputs_: int
+    discrete = False  # Whether the outputs have probabilities rather than densities.
     reads_names = True
     initial_rows = 10_000
     # Of each input; None where all are numbers, as with given values.
@@ -51,6 +60,16 @@ class Conditional(Emission):
         if set(inputs) & set(outputs):
             raise ValueError(f"{type(self).__name__} needs input columns other than its outputs.")
         return outputs, inputs
+
+    def modelled(self, X: Table) -> list[int]:
+        """Give the positions of the columns with which the encoded rows begin."""
+        return self._columns(X)[0][: vars(self).get("n_outputs_")]
+
+    def _line_index(self) -> Ints:
+        """Give the free values' numbers, in the shape (n_states, n_outputs, 1 + n_inputs)."""
+        intercepts = numbered(self, "intercepts")
+        coefs = numbered(self, "coefs", first=intercepts.max() + 1)
+        return np.concatenate((intercepts[:, :, None], coefs), axis=2)
 
     def survey(self, X: Table) -> Statistics:
         """Find the inputs' levels."""

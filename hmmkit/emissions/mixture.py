@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from hmmkit.checks import check_count
 from hmmkit.data.clustering import cluster
@@ -14,6 +13,7 @@ from hmmkit.data.tables import Table
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Emission, Marginal
 from hmmkit.emissions.blend import Mixed
+from hmmkit.emissions.wrapper import Wrapper
 from hmmkit.engine.arrays import Array, Floats, Ints, Mask, log
 from hmmkit.model.component import TINY, Statistics, merged
 from hmmkit.model.domains import simplex_gradient
@@ -22,7 +22,7 @@ from hmmkit.model.parameter import Parameter
 _MOST_COMPONENTS = 1024
 
 
-class Mixture(Emission):
+class Mixture(Wrapper):
     """A mixture of `n_components` distributions in each state. With `Gaussian`, the GMM-HMM.
 
     Parameters
@@ -41,7 +41,6 @@ class Mixture(Emission):
     """
 
     learns = (Parameter("weights", ("state", "component"), "simplex"),)
-    keeps = {}
     weights_: Floats
 
     def __init__(
@@ -61,59 +60,9 @@ class Mixture(Emission):
         mixture.emission_ = emission.as_given()
         return mixture.as_given()
 
-    @property
-    def reads_names(self) -> bool:  # type: ignore[override]
-        """Whether the components pick columns by name."""
-        return self.emission.reads_names
-
-    @property
-    def lookback(self) -> int:  # type: ignore[override]
-        """How many earlier rows the components need."""
-        return self.emission.lookback
-
-    @property
-    def _inner(self) -> Emission:
-        if "emission_" not in vars(self):
-            self.emission_: Emission = clone(self.emission)
-        return self.emission_
-
-    def children(self) -> dict[str, Emission]:
-        """Give the components, whose parameters go by their own names."""
-        return {"": self._inner}
-
     def fanout(self) -> int:
         """Give the number of components."""
         return self.n_components
-
-    def named_columns(self) -> set[str]:
-        """Give those of the components."""
-        return self.emission.named_columns()
-
-    def survey(self, X: Table) -> Statistics | None:
-        """Survey as the components do."""
-        return self._inner.survey(X)
-
-    def prepare(self, found: Statistics) -> None:
-        """Prepare the components."""
-        self._inner.prepare(found)
-
-    def encode(self, X: Table) -> Table:
-        """Encode as the components do."""
-        return self._inner.encode(X)
-
-    def encode_steps(self, X: Table, ages: Ints) -> Table:
-        """Encode as the components do."""
-        return self._inner.encode_steps(X, ages)
-
-    def features(self, X: Table) -> Floats:
-        """Give the components' features."""
-        return self._inner.features(X)
-
-    def as_given(self) -> Self:
-        """Give a copy whose arguments hold the present weights and components."""
-        twin = super().as_given()
-        twin.emission = self._inner.as_given()
-        return twin
 
     def initialize(self, X: Table, n_states: int, rng: np.random.Generator) -> None:
         """Start from the given values, or else from clusters within clusters."""
@@ -160,10 +109,6 @@ class Mixture(Emission):
         """Give the components' sizes and statistics."""
         shares, sizes = self._shares(X, weights)
         return {"sizes": sizes, "inner": self._inner.expected_statistics(X, shares)}
-
-    def solves_constraints(self) -> bool:
-        """Tell that it does: the weights are proportions, and the components see to their own."""
-        return True
 
     def _update_weights(self, sizes: Floats) -> None:
         sizes = self.pooled("weights", sizes)

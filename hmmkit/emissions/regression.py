@@ -12,27 +12,22 @@ from hmmkit.data.clustering import cluster, standardise
 from hmmkit.data.tables import ColumnChoice, Table, as_floats, column_means, encode_columns
 from hmmkit.emissions import covariance, gaps
 from hmmkit.emissions.base import Marginal
-from hmmkit.emissions.conditional import Conditional
+from hmmkit.emissions.conditional import LINES, Conditional
 from hmmkit.emissions.quadratic import moments
 from hmmkit.emissions.starting import is_given
 from hmmkit.engine.arrays import Array, Floats, Ints, Mask
 from hmmkit.model.component import EMPTY, Statistics
-from hmmkit.model.coordinates import Coordinates
 from hmmkit.model.numerical import newton_step
 from hmmkit.model.parameter import Parameter
 
-_LINES = (
-    Parameter("intercepts", ("state", "output")),
-    Parameter("coefs", ("state", "output", "input")),
-)
-_LEARNS = {kind: (*_LINES, each) for kind, each in covariance.declarations("output").items()}
+_LEARNS = {kind: (*LINES, each) for kind, each in covariance.declarations("output").items()}
 _ENOUGH_ROWS = 20  # To be sure that an output has only two values.
 
 
 class Regression(Conditional):
     """Each state has its own linear model of some columns on others, with normal noise.
 
-    A row with a missing input counts as missing. `hmmkit.Lags` makes this autoregressive.
+    A row with a missing input counts as missing. For its own past, see `Autoregression`.
 
     Parameters
     ----------
@@ -102,6 +97,7 @@ class Regression(Conditional):
         """Also set what a fit would have measured, if there has been none."""
         super().adopt_given()
         if "origins_" not in vars(self):
+            self.n_outputs_ = self.coefs_.shape[1]
             self.origins_ = np.zeros((len(self.coefs_), sum(self.coefs_.shape[1:])))
             self.floor_ = 1e-6 * covariance.variances(self._stacked()).min(axis=0)
         return self
@@ -150,8 +146,11 @@ class Regression(Conditional):
         self.intercepts_ = self.origins_[:, :m].copy()
         self.coefs_ = np.zeros((n_states, m, X.shape[1] - m))
         if not is_given(self):
-            self.update(self.statistics(X, np.ones((len(X), n_states))))
-            self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)
+            self._start(X, n_states, rng)
+
+    def _start(self, X: Floats, n_states: int, rng: np.random.Generator) -> None:
+        self.update(self.statistics(X, np.ones((len(X), n_states))))
+        self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)
 
     def _residuals(self, X: Floats, m: int) -> tuple[Floats, Floats]:
         """Give the residuals of one regression for all rows, and its scaled inputs."""
@@ -223,9 +222,13 @@ class Regression(Conditional):
         bias = (y - self.intercepts_)[:, :, None] - self.coefs_ @ x
         crossed = spread[:, :m] - self.coefs_ @ spread[:, m:]
         noise = crossed[:, :, :m] - crossed[:, :, m:] @ self.coefs_.mT + bias * bias.mT
+        self._update_noise(noise, counts, filled[:, 0])
+
+    def _update_noise(self, noise: Floats, counts: Floats, filled: Mask) -> None:
+        """Set the covariances of the `filled` states, from the mean products of their errors."""
         before = self._stacked()
         noise = covariance.variances(noise)[:, :, None] if before.shape[2] == 1 else noise
-        noise = np.where(filled[:, None], noise, before)
+        noise = np.where(filled[:, None, None], noise, before)
         self.covariances_ = covariance.estimate(
             self, self.covariance_type, noise, counts, self.floor_
         )
@@ -246,8 +249,7 @@ class Regression(Conditional):
             n, m + m * k, -1
         )
         gradient = (counts[:, None, None] * precisions @ errors).reshape(n, -1)
-        index = Coordinates(self, _LINES, by_state=True).index
-        index = np.concatenate((index[:, :m, None], index[:, m:].reshape(n, m, k)), axis=2)
+        index = self._line_index()
         step = newton_step(index.reshape(n, -1), curvature, gradient).reshape(n, m, 1 + k)
         self.intercepts_ = (
             self.intercepts_ + step[:, :, 0] - (step[:, :, 1:] * centre[:, None]).sum(2)
@@ -266,11 +268,10 @@ class Regression(Conditional):
         drawn = means + covariance.draw(self._stacked(), states, rng)
         return dict(zip(self._output_labels(X), drawn.T, strict=True))
 
+    def _normals(self, X: Floats) -> list[Marginal]:
+        means, scales = self._means(X).T, np.sqrt(covariance.variances(self._stacked()))
+        return [scipy_stats.norm(means[:, j], scale) for j, scale in enumerate(scales.T)]
+
     def marginals(self, X: pd.DataFrame) -> dict[Hashable, Marginal]:
         """Give each output's normal distribution at each row's inputs."""
-        means, scales = (
-            self._means(self.encode(X)).T,
-            np.sqrt(covariance.variances(self._stacked())),
-        )
-        outputs = enumerate(self._output_labels(X))
-        return {label: scipy_stats.norm(means[:, j], scales[:, j]) for j, label in outputs}
+        return dict(zip(self._output_labels(X), self._normals(self.encode(X)), strict=True))

@@ -61,7 +61,7 @@ class VonMises(Exponential):
         super()._set_defaults(X, n_states)
 
     def _sufficient(self, x: Floats) -> list[Floats]:
-        return [np.cos(x), np.sin(x)]
+        return _cos_and_sin(x)
 
     def _natural(self) -> list[Floats]:
         kappa = self.concentrations_
@@ -87,8 +87,7 @@ class VonMises(Exponential):
 
     def features(self, X: Floats) -> Floats:
         """Give points on the circle, so that -π and π are neighbours, with a spread of about 1."""
-        points = _centred_points(X)
-        return np.hstack([*(points / np.maximum(_spreads(points), 1e-300) * np.sqrt(2))])
+        return on_circle(X)
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Floats:
         """Draw angles from -π to π, of shape (n_steps, n_features)."""
@@ -98,9 +97,22 @@ class VonMises(Exponential):
         return stats.vonmises(self.concentrations_[:, column], self.means_[:, column])
 
 
+def on_circle(X: Floats) -> Floats:
+    """Give angles as centred points of the plane, with a spread of about 1."""
+    points = _centred_points(X)
+    return np.hstack([*(points / np.maximum(_spreads(points), 1e-300) * np.sqrt(2))])
+
+
+def _cos_and_sin(x: Floats) -> list[Floats]:
+    """Take both from the tangent of the half angle, which NumPy has far faster than either."""
+    tangent = np.tan(x / 2)
+    scale = 2 / (1 + tangent * tangent)
+    return [scale - 1, scale * tangent]
+
+
 def _centred_points(X: Floats) -> Floats:
     """Give the cosines and the sines less their means, and 0 where missing."""
-    return np.nan_to_num([part - column_means(part) for part in (np.cos(X), np.sin(X))])
+    return np.nan_to_num([part - column_means(part) for part in _cos_and_sin(X)])
 
 
 def _spreads(points: Floats) -> Floats:

@@ -33,6 +33,19 @@ def count_free(slot: Slot) -> int:
     return int(free.sum() if groups is None else free[np.unique(groups)].sum())
 
 
+def numbered(component: Component, name: str, first: int = 0) -> Ints:
+    """Count a real parameter's free entries from `first`: tied ones alike, the others as -1."""
+    free = movable_entries(Slot(component, Parameter(name), 1))
+    return _counted(free, component.ties_.get(name), first)
+
+
+def _counted(free: Mask, groups: Ints | None, first: int) -> Ints:
+    if groups is not None:
+        free[groups != np.arange(len(groups))] = False
+    index = np.where(free, first + free.cumsum().reshape(free.shape) - 1, -1)
+    return index if groups is None else index[groups]
+
+
 class Coordinates:
     """Some parameters of one component, laid out as a table of unconstrained numbers.
 
@@ -76,12 +89,9 @@ class Coordinates:
 
     def _numbered(self, slot: Slot, movable: Mask) -> Ints:
         free = movable & ~slot.parameter.range.redundant(slot.values, movable)
-        groups = self.component.ties_.get(slot.parameter.name)
-        if groups is not None:
-            free[groups != np.arange(len(groups))] = False
-        index = np.where(free, self.size + free.cumsum().reshape(free.shape) - 1, -1)
-        self.size += int(free.sum())
-        return index if groups is None else index[groups]
+        index = _counted(free, self.component.ties_.get(slot.parameter.name), self.size)
+        self.size = max(self.size, int(index.max(initial=-1)) + 1)
+        return index
 
     def table(self, arrays: Sequence[Floats | Mask | Ints]) -> Floats:
         """Lay out an array for each parameter as `numbers` is."""

@@ -16,15 +16,18 @@ from hmmkit.data.tables import Table, take
 from hmmkit.emissions.base import Emission
 from hmmkit.emissions.starting import begin, is_given
 from hmmkit.engine.arrays import Floats, Sums, add
-from hmmkit.model.component import Statistics
+from hmmkit.model.component import Statistics, slots
+from hmmkit.model.parameter import STATE
 from hmmkit.testing.failures import doing, require
+
+_MOST_HALVINGS = 12
 
 
 def check_emission(emission: Emission, X: Data, n_states: int = 3) -> None:
     """Check that an emission follows the protocol.
 
-    This covers shapes, statistics that add up over chunks, missing values, EM that never falls,
-    renumbering, sampling, cloning and pickling.
+    This covers declarations, shapes, statistics that add up over chunks, any gradient, missing
+    values, EM that never falls, sampling, cloning and pickling.
 
     Parameters
     ----------
@@ -53,6 +56,7 @@ def check_emission(emission: Emission, X: Data, n_states: int = 3) -> None:
         begin(plugin, rows, n_states, rng)
         if plugin.needs_labels:
             plugin.fit_labels(rows, rng.integers(n_states, size=rows.shape[0]), n_states, rng)
+    _check_declarations(plugin)
     scores = _scores(plugin, rows, n_states, "After initialize")
     require(
         n_states == 1 or not np.allclose(scores, scores[:, :1]),
@@ -60,6 +64,7 @@ def check_emission(emission: Emission, X: Data, n_states: int = 3) -> None:
     )
     weights = rng.dirichlet(np.ones(n_states), size=len(scores))
     _check_chunks(plugin, rows, weights)
+    _check_gradient(plugin, rows, weights)
     _check_missing(plugin, table, rows, weights)
     _check_em(plugin, rows, n_states)
     _check_copies(plugin, rows, n_states)
@@ -107,7 +112,8 @@ def _check_chunks(plugin: Emission, rows: Table, weights: Floats) -> None:
 def _check_missing(plugin: Emission, table: Table, rows: Table, weights: Floats) -> None:
     if issparse(table):
         return
-    gaps = np.arange(len(weights)) % 4 == 1
+    period = 4 * (1 + plugin.lookback)
+    gaps = np.arange(len(weights)) % period == 1
     holed = pd.DataFrame(table).astype(object)
     holed.iloc[gaps] = np.nan
     with doing("Encoding missing rows"):
@@ -117,13 +123,13 @@ def _check_missing(plugin: Emission, table: Table, rows: Table, weights: Floats)
     require(np.allclose(scores[gaps], 0), "log_likelihood must give zeros for a missing row.")
     # A missing row may also count as its own expected value, so the fits are compared at rest.
     fits = []
-    for data, shares in ((holes, weights), (take(rows, ~gaps), weights[~gaps])):
+    for data, shares in ((holes, weights), (take(holes, ~gaps), weights[~gaps])):
         twin = deepcopy(plugin)
         with doing("With missing rows, statistics or update"):
-            twin.update(twin.statistics(data, shares))
+            twin.maximize(twin.statistics(data, shares))
             first = _scores(twin, rows, weights.shape[1], "After an update with missing rows")
             for _ in range(60):
-                twin.update(twin.statistics(data, shares))
+                twin = _updated(twin, data, shares)[0]
         fits.append(
             (first, _scores(twin, rows, weights.shape[1], "After updates with missing rows"))
         )
@@ -135,12 +141,55 @@ def _check_missing(plugin: Emission, table: Table, rows: Table, weights: Floats)
     )
 
 
+def _updated(plugin: Emission, rows: Table, weights: Floats) -> tuple[Emission, Statistics]:
+    """Take an M-step. A numerical one may overshoot, and is then shortened as EM would do."""
+
+    def height(emission: Emission) -> float:
+        scores = np.where(weights > 0, emission.log_likelihood(rows), 0)
+        return float(np.vdot(weights, scores)) + emission.log_prior()
+
+    twin, stats = deepcopy(plugin), plugin.statistics(rows, weights)
+    twin.maximize(deepcopy(stats))
+    if not _takes_steps(stats):
+        return twin, stats
+    before = height(plugin)
+    for _ in range(_MOST_HALVINGS):
+        if height(twin) >= before:
+            return twin, stats
+        for slot, start in zip(slots(twin).values(), slots(plugin).values(), strict=True):
+            slot.assign(
+                start.values + slot.parameter.range.difference(slot.values, start.values) / 2
+            )
+    return plugin, stats
+
+
+def _takes_steps(stats: Statistics) -> bool:
+    """Tell whether statistics are of a quadratic approximation, in any part."""
+    parts = (part for part in stats.values() if isinstance(part, dict))
+    return {"curvature", "pull"} <= stats.keys() or any(map(_takes_steps, parts))
+
+
+def _check_gradient(plugin: Emission, rows: Table, weights: Floats) -> None:
+    """Compare the `gradient` hook with finite differences."""
+    with doing("gradient"):
+        if plugin.gradient(rows) is None:
+            return
+        found = plugin.expected_gradient(rows, weights)
+    plain = deepcopy(plugin)
+    plain.gradient = lambda X: None  # type: ignore[method-assign]
+    for name, expected in plain.expected_gradient(rows, weights).items():
+        # A difference across a kink is wrong for a row or two.
+        close = np.allclose(found[name], expected, 0.02, 0.02 * np.abs(expected).max(initial=0))
+        require(close, f"gradient is not the derivative of log_likelihood by {name}.")
+
+
 def _check_em(plugin: Emission, rows: Table, n_states: int) -> None:
     """Run EM for a mixture, which needs the same of an emission as an HMM does."""
     height = -np.inf
     for step in range(12):
         scores = _scores(plugin, rows, n_states, f"After {step} updates")
         totals = logsumexp(scores, axis=1, keepdims=True)
+        require(np.isfinite(totals).all(), f"After {step} updates, no state can give some row.")
         before, height = height, totals.sum() + plugin.log_prior()
         require(
             height >= before - 1e-8 * (1 + abs(height)),
@@ -148,13 +197,34 @@ def _check_em(plugin: Emission, rows: Table, n_states: int) -> None:
             f"{height:.4f}. update must maximise the weighted log_likelihood.",
         )
         with doing("update"):
-            plugin.update(stats := plugin.statistics(rows, weights := np.exp(scores - totals)))
+            learned, stats = _updated(plugin, rows, weights := np.exp(scores - totals))
+            vars(plugin).update(vars(learned))
     require(
         not stats
         or not np.array_equal(scores, plugin.log_likelihood(rows))
         or _responds(plugin, rows, weights),
         "update does not change the parameters.",
     )
+
+
+def _check_declarations(plugin: Emission) -> None:
+    """Check that `initialize` has set what the emission says that it `learns`."""
+    for name, slot in slots(plugin).items():
+        attribute, axes = slot.parameter.attribute, slot.parameter.axes
+        require(hasattr(slot.owner, attribute), f"initialize must set {attribute}.")
+        shape = slot.values.shape
+        wanted = [
+            slot.owner.n_states_ if a == STATE else n for a, n in zip(axes, shape, strict=False)
+        ]
+        require(
+            len(shape) == len(axes) and list(shape) == wanted,
+            f"{name} is declared with the axes {axes}, but has the shape {shape}.",
+        )
+    if type(plugin).update is Emission.update:
+        require(plugin.learns, "Declare what the emission learns, or define statistics and update.")
+        for parameter in plugin.learns:
+            with doing("Checking the values that initialize sets"):
+                parameter.check(np.asarray(getattr(plugin, parameter.attribute), float))
 
 
 def _responds(plugin: Emission, rows: Table, weights: Floats) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hmmkit import Parameter
 from hmmkit.emissions import Emission
 
 
@@ -17,3 +18,20 @@ class Waits(Emission):
 
     def update(self, stats):
         self.means_ = stats["sum"] / stats["n"]
+
+
+class Laplace(Emission):
+    learns = (Parameter("centres", ("state",), "real"), Parameter("widths", ("state",), "positive"))
+
+    def initialize(self, X, n_states, rng):
+        self.centres_ = np.nanquantile(X, (np.arange(n_states) + rng.random()) / n_states)
+        self.widths_ = np.full(n_states, np.nanstd(X))
+
+    def log_likelihood(self, X):
+        return np.nan_to_num(-np.abs(X - self.centres_) / self.widths_ - np.log(2 * self.widths_))
+
+
+class LaplaceWithGradient(Laplace):
+    def gradient(self, X):
+        z = (X - self.centres_) / self.widths_
+        return {"centres": np.sign(z) / self.widths_, "widths": (np.abs(z) - 1) / self.widths_}

@@ -1,0 +1,250 @@
+"""Any family of ``scipy.stats``."""
+
+from collections.abc import Hashable, Mapping
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats as scipy_stats
+
+from hmmkit.data.clustering import cluster, standardise
+from hmmkit.data.tables import Table, as_floats
+from hmmkit.emissions import starting
+from hmmkit.emissions.base import Emission, Marginal
+from hmmkit.emissions.scipy_arguments import Arguments, resolve
+from hmmkit.emissions.scipy_families import ScipyFamily
+from hmmkit.emissions.von_mises import on_circle
+from hmmkit.engine.arrays import Array, Floats, Ints, Mask
+from hmmkit.model import constraints, given
+from hmmkit.model.component import Slot, Statistics
+from hmmkit.model.parameter import Parameter
+from hmmkit.persistence.format import Attributes
+
+_START_ROWS = 100  # Of each state, that choose among the first guesses.
+# A state is suspect if its quartiles are so much closer than those of all the data.
+_POINT, _NARROW, _FEW_STEPS = 1e-6, 0.05, 12
+
+
+class Distribution(Emission):
+    """A distribution from ``scipy.stats`` for each state and column, fitted numerically.
+
+    As in scipy's ``fit``, every argument that is not held is learned, `loc` and `scale` too. Pass
+    ``loc=0`` for positive values, and ``loc=0, scale=1`` for proportions. A discrete family keeps
+    its `loc`, and a family of angles its `scale`; for angles, `loc` is the mean direction.
+
+    Parameters
+    ----------
+    family : rv_continuous, rv_discrete or str
+        Such as ``scipy.stats.weibull_min``, or its name.
+    held : dict, optional
+        The same as `keywords`, as one setting.
+    **keywords : float
+        The arguments to hold, by scipy's names.
+
+    Attributes
+    ----------
+    c_, loc_, scale_, ... : ndarray of shape (n_states, n_features)
+        Each argument that is learned, by scipy's name.
+    """
+
+    keeps = {"extremes_": (), "spreads_": ()}
+    initial_rows = 3000
+    nanoseconds = 40.0
+    # The least and the largest value of each column in the data, and its quartiles' distance.
+    extremes_: Floats | None = None
+    spreads_: Floats | None = None
+
+    def __init__(
+        self, family: ScipyFamily, held: Mapping[str, float] | None = None, **keywords: float
+    ) -> None:
+        self.family = family
+        self.held = {**(held or {}), **keywords} if keywords else held
+
+    @classmethod
+    def from_params(cls, family: ScipyFamily, **values: ArrayLike) -> Self:
+        """Build from scipy's arguments, of shape (n_states, n_features) or (n_states,).
+
+        A single number is held, as are a `loc` and a `scale` that are left out.
+        """
+        standard = {"loc": 0.0} | ({} if hasattr(resolve(family), "pmf") else {"scale": 1.0})
+        held = standard | values
+        built = cls(family, {n: v for n, v in held.items() if not np.ndim(v)})  # type: ignore[misc]
+        names = {parameter.name for parameter in built.learns}
+        if wrong := names ^ {name for name in values if np.ndim(values[name])}:
+            raise ValueError(f"Give each state's {sorted(names)}, and check {sorted(wrong)}.")
+        given.adopt(built, values)
+        return built.as_given()
+
+    def set_params(self, **params: object) -> Self:
+        """Set the constructor's arguments, or held ones by scipy's names."""
+        own = {name: params.pop(name) for name in ("family", "held") if name in params}
+        super().set_params(**own)
+        self.held = {**(self.held or {}), **params} if params else self.held  # type: ignore[dict-item]
+        return self
+
+    def __getstate__(self) -> Attributes:
+        """Save one of scipy's own families by its name, which outlasts scipy's releases."""
+        state, name = super().__getstate__(), getattr(self.family, "name", "")
+        if type(getattr(scipy_stats, name, None)) is type(self.family):
+            state["attributes"]["family"] = [name]
+        return state
+
+    def __setstate__(self, state: Attributes) -> None:
+        super().__setstate__(state)
+        if isinstance(self.family, list):
+            self.family = resolve(self.family[0])
+
+    @property
+    def _arguments(self) -> Arguments:
+        return Arguments.of(self.family, self.held or {})
+
+    @property
+    def learns(self) -> tuple[Parameter, ...]:
+        """The arguments that are not held."""
+        return self._arguments.learns
+
+    def _tables(self) -> Floats:
+        """Give scipy's arguments in the shape (n_features, n_states, n_arguments)."""
+        arguments = self._arguments
+        values = [getattr(self, parameter.attribute) for parameter in arguments.learns]
+        tables = np.empty((*values[0].T.shape, len(arguments.row)))
+        tables[:] = arguments.row
+        tables[:, :, arguments.free] = np.array(values).T
+        return tables
+
+    def _set_tables(self, tables: Floats) -> None:
+        for parameter, values in zip(self.learns, tables.T[self._arguments.free], strict=True):
+            setattr(self, parameter.attribute, values.copy())
+            constraints.equalise(Slot(self, parameter, 1))
+        self.restore_held()
+
+    def survey(self, X: Table) -> Statistics:
+        """List the chunks' extremes."""
+        values = self.encode(X)
+        return {"extremes": [np.fmin.reduce(values), np.fmax.reduce(values)]}
+
+    def prepare(self, found: Statistics) -> None:
+        """Note the extremes, which a support that is learned must cover."""
+        seen = found["extremes"] + ([] if self.extremes_ is None else [*self.extremes_])
+        self.extremes_ = np.array([np.fmin.reduce(seen), np.fmax.reduce(seen)])
+
+    def encode(self, X: Table) -> Floats:
+        """Convert to floats, and check the number of features and the support."""
+        rows, known = as_floats(X), vars(self).get(self.learns[0].attribute)
+        if known is not None and known.shape[1] != rows.shape[1]:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but Distribution is expecting {known.shape[1]} "
+                "features as input."
+            )
+        self._arguments.check_support(rows)
+        return rows
+
+    def initialize(self, X: Floats, n_states: int, rng: np.random.Generator) -> None:
+        """Start from clusters of the rows."""
+        columns = [column[column == column] for column in X.T]
+        if not all(map(len, columns)):
+            raise ValueError("A column of X has no values, so Distribution cannot start.")
+        self.spreads_ = np.array(
+            [np.ptp(np.quantile(c, (0.25, 0.75))) or np.ptp(c) or 1.0 for c in columns]
+        )
+        self._set_tables(np.tile(self._arguments.row, (X.shape[1], n_states, 1)))
+        self.fit_labels(X, cluster(self.features(X), n_states, rng), n_states, rng)
+
+    def features(self, X: Floats) -> Floats:
+        """Give points on the circle for angles, and otherwise the values on an unbounded scale."""
+        if self._arguments.circular:
+            return on_circle(X)
+        (low, high), pad = self._arguments.support, 0.5 if self._arguments.discrete else 1e-12
+        if not (np.isfinite(low) or np.isfinite(high)):
+            return standardise(X)
+        above = np.log(X - low + pad) if np.isfinite(low) else 0
+        return standardise(above - (np.log(high - X + pad) if np.isfinite(high) else 0))
+
+    def fit_labels(self, X: Floats, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
+        """Take for each state the best of a grid of first guesses, and climb from there."""
+        tables = self._tables()
+        for table, column in zip(tables, X.T, strict=True):
+            seen = column == column
+            for state in range(n_states):
+                values = column[seen & (labels == state)]
+                values = np.sort(values if len(values) > 2 else column[seen])
+                ranks = np.linspace(0, len(values) - 1, min(len(values), _START_ROWS))
+                table[state] = self._arguments.guess(values[ranks.round().astype(np.intp)])
+        self._set_tables(tables)
+        starting.fit_labels(self, X, labels, n_states, rng, numerical=True)
+        self._cover()
+
+    def log_likelihood(self, X: Floats) -> Floats:
+        """Give each row's log-density in each state, over the values that it has."""
+        arguments, total = self._arguments, None
+        for column, table in zip(X.T, self._tables(), strict=True):
+            if arguments.discrete or np.isnan(column.sum()):
+                places, values = _distinct(column, arguments.discrete)
+                scores = np.c_[arguments.log_densities(values, table), np.zeros(len(table))]
+                scores = scores.take(places, axis=1)
+            else:
+                scores = arguments.log_densities(column, table)
+            total = scores if total is None else total + scores
+        return np.asarray(total).T
+
+    def statistics(self, X: Floats, weights: Floats) -> Statistics:
+        """Give the numerical M-step's statistics. Equal counts enter once, together."""
+        if self._arguments.discrete and X.shape[1] == 1:
+            places, values = pd.factorize(X[:, 0], use_na_sentinel=False)
+            sums = [np.bincount(places, shares, len(values)) for shares in weights.T]
+            X, weights = values[:, None], np.array(sums, float).T
+        return super().statistics(X, weights)
+
+    def maximize(self, stats: Statistics) -> None:
+        """Take the numerical M-step, but leave no value of the data outside every support."""
+        super().maximize(stats)
+        self._cover()
+
+    def _cover(self) -> None:
+        if self.extremes_ is not None and self._arguments.support_moves:
+            tables = self._tables()
+            for table, extremes in zip(tables, self.extremes_.T, strict=True):
+                self._arguments.cover(table, *extremes)
+            self._set_tables(tables)
+
+    def collapsed(self, counts: Floats) -> Mask | bool:
+        """Mark the states that have shrunk onto a point, and the narrow ones with few steps."""
+        if self._arguments.discrete or self.spreads_ is None:
+            return False
+        widths = np.array([*map(self._arguments.widths, self._tables())]) / self.spreads_[:, None]
+        narrow = (widths < _NARROW).any(axis=0) & (counts < _FEW_STEPS * len(self.learns))
+        return np.asarray((widths < _POINT).any(axis=0) | narrow)
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
+        """Draw values of shape (n_steps, n_features)."""
+        arguments, tables = self._arguments, self._tables()
+        drawn = np.empty((len(states), len(tables)), int if arguments.discrete else float)
+        for state in np.unique(states):
+            steps = np.flatnonzero(states == state)
+            for column, row in enumerate(tables[:, state]):
+                values = arguments.by_name(row)
+                drawn[steps, column] = arguments.family.rvs(
+                    **values, size=len(steps), random_state=rng
+                )
+        if not arguments.circular:
+            return drawn
+        # Angles keep to the range of the data, or else to scipy's.
+        signed = (
+            arguments.family.name == "vonmises" if self.extremes_ is None else self.extremes_[0] < 0
+        )
+        return (drawn + np.pi * signed) % (2 * np.pi) - np.pi * signed
+
+    def marginals(self, X: pd.DataFrame) -> dict[Hashable, Marginal]:
+        """Give the distribution of each column."""
+        arguments, pairs = self._arguments, zip(X.columns, self._tables(), strict=True)
+        return {label: arguments.family(**arguments.by_name(table.T)) for label, table in pairs}
+
+
+def _distinct(column: Floats, merge: bool) -> tuple[Ints, Floats]:
+    """Give each row's place among the values, or -1 if it is missing; and those values."""
+    if merge:
+        places, values = pd.factorize(column)
+        return places, values
+    seen = column == column
+    return np.where(seen, seen.cumsum() - 1, -1), column[seen]
