@@ -1,12 +1,13 @@
 """Drawing sequences from a model."""
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hmmkit import engine
-from hmmkit.data.batch import Batch
+from hmmkit.data.batch import INDEX, Batch
 from hmmkit.data.sequences import Data, Sequences, Shaped, ages
 from hmmkit.engine.arrays import Ints
 from hmmkit.model import trellis
@@ -22,14 +23,16 @@ def _draw_states(model: Model, batch: Batch, rng: np.random.Generator) -> Ints:
     return path if model.chain.labels_ is None else model.chain.labels_.take(path)
 
 
-def _completed(given: Data, names: list[str]) -> Data:
-    """Add the modelled columns to DataFrames that leave them out."""
+def _completed(given: Data, names: list[str]) -> tuple[Data, set[Hashable]]:
+    """Add the columns that DataFrames leave out, and name those."""
     sequences = Sequences(given)
     if sequences.columns is None or sequences.columns.tolist() == names:
-        return given
+        return given, set()
     if strangers := set(sequences.columns) - set(names):
         raise ValueError(f"given has the columns {sorted(strangers)}, but the model has {names}.")
-    return sequences.as_frames(sequences.frame().reindex(columns=names))
+    return sequences.as_frames(sequences.frame().reindex(columns=names)), {*names} - {
+        *sequences.columns
+    }
 
 
 def simulate(
@@ -47,10 +50,19 @@ def simulate(
         if isinstance(X, np.ndarray) and names is not None:
             X = pd.DataFrame(X, columns=names).infer_objects()
         return X, states if estimator.state_names_.is_range else estimator.states_.take(states)
-    sequences = estimator._read(given if names is None else _completed(given, names.tolist()))
-    states, table = _draw_states(model, model.read(sequences), rng), sequences.frame().copy()
-    own = table.iloc[:, model.split_columns(table)[0]]
-    for label, values in model.emission.fill(own, states, ages(sequences.offsets), rng).items():
+    given, added = (given, set()) if names is None else _completed(given, names.tolist())
+    sequences = estimator._read(given)
+    table = sequences.frame().copy()
+    own, taken = model.split_columns(table)
+    lacking = added & {table.columns[at] for at in taken if at != INDEX}
+    if not lacking:
+        states = _draw_states(model, model.read(sequences), rng)
+        drawn = model.emission.fill(table.iloc[:, own], states, ages(sequences.offsets), rng)
+        if any(pd.isna(values).all() for values in drawn.values()):
+            lacking = added - drawn.keys()
+    if lacking:
+        raise ValueError(f"given lacks the columns {sorted(lacking)}, which are not modelled.")
+    for label, values in drawn.items():
         table[label] = values
     labelled = sequences.columns is not None or isinstance(sequences.rows, pd.DataFrame)
     rows = table if labelled else table.to_numpy().reshape(-1, *np.shape(sequences.head().rows)[1:])

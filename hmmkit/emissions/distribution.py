@@ -10,17 +10,19 @@ from scipy import stats as scipy_stats
 
 from hmmkit.data.clustering import cluster, standardise
 from hmmkit.data.tables import Table, as_floats
-from hmmkit.emissions import starting
+from hmmkit.emissions import scoring, starting
 from hmmkit.emissions.base import Emission, Marginal
 from hmmkit.emissions.scipy_arguments import Arguments, resolve
 from hmmkit.emissions.scipy_families import ScipyFamily
 from hmmkit.emissions.von_mises import on_circle
-from hmmkit.engine.arrays import Array, Floats, Ints, Mask
+from hmmkit.engine.arrays import Array, Floats, Ints, Mask, add_up
 from hmmkit.model import constraints, given
 from hmmkit.model.component import Slot, Statistics
+from hmmkit.model.numerical import as_quadratic
 from hmmkit.model.parameter import Parameter
 from hmmkit.persistence.format import Attributes
 
+_NEGLIGIBLE = 1e-10  # Of the largest weight.
 _START_ROWS = 100  # Of each state, that choose among the first guesses.
 # A state is suspect if its quartiles are so much closer than those of all the data.
 _POINT, _NARROW, _FEW_STEPS = 1e-6, 0.05, 12
@@ -189,12 +191,24 @@ class Distribution(Emission):
         return np.asarray(total).T
 
     def statistics(self, X: Floats, weights: Floats) -> Statistics:
-        """Give the numerical M-step's statistics. Equal counts enter once, together."""
-        if self._arguments.discrete and X.shape[1] == 1:
-            places, values = pd.factorize(X[:, 0], use_na_sentinel=False)
-            sums = [np.bincount(places, shares, len(values)) for shares in weights.T]
-            X, weights = values[:, None], np.array(sums, float).T
-        return super().statistics(X, weights)
+        """Give the numerical M-step's quadratic, from the values that count in each state."""
+        arguments, numbers = self._arguments, scoring.locate(self).numbers
+        curvature, gradient = np.zeros((*numbers.shape, numbers.shape[1])), np.zeros(numbers.shape)
+        least = _NEGLIGIBLE * weights.max(initial=0)
+        for j, (column, table) in enumerate(zip(X.T, self._tables(), strict=True)):
+            shares, own = weights.T, slice(j, None, X.shape[1])
+            if arguments.discrete or np.isnan(column.sum()):
+                places, column = _distinct(column, arguments.discrete)
+                shares = np.array([add_up(places + 1, w, len(column) + 1)[1:] for w in shares])
+            for state, (share, row) in enumerate(zip(shares, table, strict=True)):
+                counted = np.flatnonzero(share > least)
+                values, share = column.take(counted), share.take(counted)
+                scores = arguments.scores(values, row)
+                curvature[state, own, own] = scores * share @ scores.T
+                gradient[state, own] = scores @ share
+                if arguments.support_moves:
+                    curvature[state, own, own] += arguments.barrier(values, row, share)
+        return as_quadratic(curvature, gradient, numbers)
 
     def maximize(self, stats: Statistics) -> None:
         """Take the numerical M-step, but leave no value of the data outside every support."""

@@ -13,8 +13,9 @@ from hmmkit.data.tables import Table
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Emission, Marginal
 from hmmkit.emissions.blend import Mixed
+from hmmkit.emissions.mixing import mix
 from hmmkit.emissions.wrapper import Wrapper
-from hmmkit.engine.arrays import Array, Floats, Ints, Mask, log
+from hmmkit.engine.arrays import Array, Floats, Ints, Mask
 from hmmkit.model.component import TINY, Statistics, merged
 from hmmkit.model.domains import simplex_gradient
 from hmmkit.model.parameter import Parameter
@@ -82,28 +83,14 @@ class Mixture(Wrapper):
         sizes = np.bincount(parts + 1, minlength=n_states * m + 1)[1:].reshape(-1, m)
         self._update_weights(sizes.astype(float) + 1)
 
-    def _joint(self, X: Table) -> tuple[Floats, Floats, Floats]:
-        """Give scaled densities of shape (n_components, n_steps, n_states), their sum and scale."""
-        scores = self._inner.log_likelihood(X).reshape(len(X), *self.weights_.shape)
-        joint = scores.transpose(2, 0, 1).copy()
-        top = np.maximum(joint.max(axis=0), -1e300)
-        joint -= top
-        np.exp(joint, out=joint)
-        joint *= self.weights_.T[:, None]
-        return joint, joint.sum(axis=0), top
-
     def log_likelihood(self, X: Table) -> Floats:
         """Give each row's log-density in each state."""
-        _, total, top = self._joint(X)
-        # Dividing by the weights' own sum leaves exact zeros for a missing row.
-        return top + log(total / self.weights_.T.copy().sum(axis=0))
+        return mix(self._inner.log_likelihood(X), self.weights_)
 
     def _shares(self, X: Table, weights: Floats) -> tuple[Floats, Floats]:
         """Share each state's weight among its components, and add that up over the rows."""
-        joint, total, _ = self._joint(X)
-        joint *= weights / np.maximum(total, 1e-300)
-        shares = joint.transpose(1, 2, 0).reshape(len(X), self.weights_.size)
-        return shares, np.einsum("mtk->km", joint)
+        shares = mix(self._inner.log_likelihood(X), self.weights_, weights)
+        return shares, (np.ones(len(shares)) @ shares).reshape(self.weights_.shape)
 
     def statistics(self, X: Table, weights: Floats) -> Statistics:
         """Give the components' sizes and statistics."""

@@ -22,8 +22,10 @@ from hmmkit.model.parameter import Parameter
 LOC, SCALE = -2, -1
 _MOST_GUESSES = 40
 _QUARTILES = np.array([0.25, 0.5, 0.75])
+_NUDGE = 1e-7
+_CLIFF = -10.0  # A standard log-density just inside an end of the support.
 _INSIDE = 1e-9  # How far a learned shape keeps from a bound other than 0 and 1.
-_MARGIN = 1e-4  # Of the data's range: how far a learned support reaches beyond the data, at least.
+_MARGIN = 1e-6  # Of the data's range: how far a learned support reaches beyond the data, at least.
 
 
 def resolve(family: ScipyFamily) -> ScipyFamily:
@@ -97,6 +99,47 @@ class Arguments:
     def log_densities(self, x: Floats, rows: Floats) -> Floats:
         """Give the log-densities of shape (n_rows, n_values)."""
         return scipy_families.log_densities(self.family, x, rows, self.circular)
+
+    @np.errstate(all="ignore")
+    def scores(self, x: Floats, row: Floats) -> Floats:
+        """Differentiate the log-densities by the free arguments' unconstrained numbers.
+
+        One finite difference by the standardised values serves both `loc` and `scale`.
+        """
+        z, free = (x - row[LOC]) / row[SCALE], np.flatnonzero(self.free[:LOC])
+        rows, steps = np.empty((1 + len(free), len(row))), np.empty((len(free), 1))
+        rows[:] = *row[:LOC], 0, 1
+        for i, (at, shape) in enumerate(zip(free, self.learns, strict=False)):
+            number = shape.range.link(row[at])
+            steps[i] = step = _NUDGE * max(abs(number), 1) * (-1 if number > 0 else 1)
+            rows[1 + i, at] = shape.range.unlink(number + step)
+        heights = self.log_densities(z, rows)
+        found = np.empty((len(self.learns), len(z)))
+        np.divide(heights[1:] - heights[0], steps, out=found[: len(free)])
+        if self.free[LOC:].any():
+            nudges = _NUDGE * (np.abs(z) + 1 if self.free[LOC] else z + (z == 0))
+            slopes = (heights[0] - self.log_densities(z + nudges, rows[:1])[0]) / nudges
+            if self.free[LOC]:
+                found[len(free)] = slopes / row[SCALE]
+            if self.free[SCALE]:
+                found[-1] = slopes * z - 1
+        if not np.isfinite(found.sum()):
+            found[~np.isfinite(found)] = 0
+        return found
+
+    def barrier(self, x: Floats, row: Floats, weights: Floats) -> Floats:
+        """Give a curvature that keeps a step from carrying a cliff of the density over the values.
+
+        No derivative shows such an end of the support. This is Dikin's affine scaling.
+        """
+        found = np.zeros((len(row), len(row)))
+        for end, inward in zip(self._standard_ends(row[None])[:, 0], (1e-9, -1e-9), strict=True):
+            standard = np.append(row[:LOC], (0, 1))[None]
+            if np.isfinite(end) and self.log_densities(np.array([end + inward]), standard) > _CLIFF:
+                gaps = np.maximum(np.abs(x - row[LOC] - row[SCALE] * end), 1e-12 * row[SCALE])
+                direction = np.array((1, row[SCALE] * end))
+                found[LOC:, LOC:] += 2 * weights @ gaps**-2 * np.outer(direction, direction)
+        return found[np.ix_(self.free, self.free)]
 
     @cached_property
     def _grid(self) -> Floats:

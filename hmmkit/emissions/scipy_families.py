@@ -3,6 +3,7 @@
 Those are the hooks that scipy documents for subclasses, and ``_shape_info``.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -36,7 +37,8 @@ def ranges(family: ScipyFamily) -> dict[str, Range]:
     """Give the range of each argument. Unless a family says otherwise, its shapes are positive."""
     found = dict.fromkeys(shape_names(family), Range(0, np.inf))
     for shape in family._shape_info() if hasattr(family, "_shape_info") else ():
-        found[shape.name] = Range(*map(float, shape.endpoints), shape.integrality)
+        whole = shape.integrality and family.name != "nbinom"  # Its size may be any number.
+        found[shape.name] = Range(float(shape.endpoints[0]), float(shape.endpoints[1]), whole)
     if hasattr(family, "pmf"):
         return found | {"loc": Range(-np.inf, np.inf, True)}
     return found | {"loc": Range(-np.inf, np.inf), "scale": Range(0, np.inf)}
@@ -68,20 +70,24 @@ def log_densities(family: ScipyFamily, x: Floats, table: Floats, circular: bool)
     valid, the result is -inf.
     """
     function = family._logpmf if hasattr(family, "pmf") else family._logpdf
+    shapes, facts = table.T[:-2], np.empty((3, len(table)))
+    facts[0] = family._argcheck(*shapes) & (table[:, -1] > 0)
+    # The formula of a family of angles goes on round the circle.
+    facts[1], facts[2] = (-np.inf, np.inf) if circular else family._get_support(*shapes)
     out, least, most = np.empty((len(table), len(x))), x.min(initial=np.inf), x.max(initial=-np.inf)
-    for found, (*shapes, loc, scale) in zip(out, table[:, :, None], strict=True):
-        z = x - loc if loc else x
-        z = z * (1 / scale) if scale != 1 else z
-        # The formula of a family of angles goes on round the circle.
-        low, high = (-np.inf, np.inf) if circular else family._get_support(*shapes)
-        if not (family._argcheck(*shapes) and scale > 0):
+    rows = zip(out, table[:, :-2, None], table[:, -2:].tolist(), facts.T.tolist(), strict=True)
+    for found, own, (loc, scale), (valid, low, high) in rows:
+        if not valid:
             found[:] = -np.inf
-        elif low <= (least - loc) / scale and (most - loc) / scale <= high:
-            np.subtract(function(z, *shapes), np.log(scale), out=found)
+            continue
+        z = x - loc if loc else x
+        z = z / scale if scale != 1 else z
+        if low <= (least - loc) / scale and (most - loc) / scale <= high:
+            np.subtract(function(z, *own), math.log(scale), out=found)
         else:
             found[:], inside = -np.inf, (low <= z) & (z <= high)
             if inside.any():
-                found[inside] = function(z[inside], *shapes) - np.log(scale)
+                found[inside] = function(z[inside], *own) - math.log(scale)
     if not out.max(initial=0) < np.inf:  # NaN, or a pole on the edge of the support.
         out[~(out < np.inf)] = -np.inf
     return out

@@ -13,12 +13,19 @@ from hmmkit.data.tables import Table, as_floats, encode_columns, width
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Emission, Marginal
 from hmmkit.emissions.blend import Blend, Inflated
+from hmmkit.emissions.categorical import Categorical
+from hmmkit.emissions.columns import Columns
 from hmmkit.emissions.conditional import Conditional
+from hmmkit.emissions.glm import GLM
 from hmmkit.emissions.multinomial import Multinomial
+from hmmkit.emissions.precomputed import Precomputed
+from hmmkit.emissions.words import Words
 from hmmkit.emissions.wrapper import Wrapper
 from hmmkit.engine.arrays import Array, Floats, Ints, Mask, log
 from hmmkit.model.component import EMPTY, TINY, Labels, Statistics, merged, walk
 from hmmkit.model.parameter import Parameter
+
+_NOT_NUMBERS = Categorical, Columns, Multinomial, Precomputed, Words
 
 
 class ZeroInflated(Wrapper):
@@ -101,15 +108,15 @@ class ZeroInflated(Wrapper):
             return X, zeros
         cells = np.zeros((len(zeros), width(X)), bool)
         cells[:, outputs] = zeros
-        return X.mask(cells) if isinstance(X, pd.DataFrame) else np.where(cells, np.nan, X), zeros
+        if isinstance(X, pd.DataFrame):
+            return X.mask(cells), zeros
+        return np.where(cells.reshape(X.shape), np.nan, X), zeros
 
     def survey(self, X: Table) -> Statistics | None:
         """Check that the inner emission is one of single numbers, and let it survey."""
         for part in walk(self._inner):
-            symbolic = getattr(part, "family", "") == "categorical" or (
-                hasattr(part, "symbols") and not isinstance(part, Conditional)
-            )
-            if symbolic or part.lookback or isinstance(part, Multinomial) or not part.learns:
+            symbolic = isinstance(part, GLM) and part.family == "categorical"
+            if symbolic or part.lookback or part.needs_labels or isinstance(part, _NOT_NUMBERS):
                 raise ValueError(
                     f"ZeroInflated takes a family of single numbers, and not {part!r}. In Columns, "
                     "wrap the parts that have the zeros."

@@ -88,7 +88,8 @@ def _differing(a: Statistics, b: Statistics) -> list[str]:
     def same(x: Sums, y: Sums) -> bool:
         if isinstance(x, dict):
             return not _differing(x, y)
-        scale = 1e-9 * np.abs(x).max(initial=0)
+        # Finite differences suit their steps to the chunk.
+        scale = (1e-2 if "pull" in a else 1e-9) * np.abs(x).max(initial=0)
         return np.shape(x) == np.shape(y) and np.allclose(x, y, rtol=1e-7, atol=scale)
 
     return [name for name in a | b if name not in a or name not in b or not same(a[name], b[name])]

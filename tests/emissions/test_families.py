@@ -217,3 +217,44 @@ def test_regression_with_two_outputs_and_gaps(kind, rng):
         learned.intercepts_[0] + learned.coefs_[0] @ row[0, 2:], covariance
     )
     assert_allclose(learned.log_likelihood(row)[0, 0], normal.logpdf(row[0, :2]))
+
+
+@pytest.mark.parametrize(
+    ("emission", "centre", "deviation"), [(Gamma(), 10_000, 1), (VonMises(), 3, 0.001)]
+)
+def test_narrow_states_are_parted(emission, centre, deviation, rng):
+    states = planted.blocks(40, 50)
+    x = rng.normal(centre + 3 * deviation * states, deviation)
+    model = HMM(emission, random_state=0).fit(x)
+    assert (model.predict(x) == states).mean() > 0.99
+    assert model.score(x) == pytest.approx(
+        HMM(Gaussian(), random_state=0).fit(x).score(x), abs=1e-3
+    )
+
+
+def test_a_forecast_of_huge_counts():
+    forecast = planted.model(Poisson.from_params([1e12, 1e12])).forecast(np.array([10**12]))
+    assert_allclose([forecast.mean, forecast.std], [[[1e12]], [[1e6]]])
+    assert forecast.quantile(0.975).item() - 1e12 == pytest.approx(1.96e6, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("emission", "frozen"),
+    [
+        (Gaussian.from_params([0], [1]), stats.norm()),
+        (Gamma.from_params([2], [1]), stats.gamma(2)),
+    ],
+)
+def test_residuals_keep_their_digits_in_both_tails(emission, frozen):
+    scores = np.array([-20, -6, 0.1, 4, 6, 20])
+    x = np.where(scores < 0, frozen.ppf(stats.norm.cdf(scores)), frozen.isf(stats.norm.sf(scores)))
+    assert_allclose(HMM.from_params([1], [[1]], emission).residuals(x)[:, 0], scores, rtol=1e-8)
+
+
+@pytest.mark.parametrize("n_rows", [1, 130, 1000])
+def test_a_mixture_with_impossible_and_unused_components(n_rows, rng):
+    weights, rates = np.array([[0.2, 0.8, 0], [0.5, 0.3, 0.2]]), [[0, 0, 5], [0, 3, 900]]
+    mixture = Mixture.from_params(weights, Poisson.from_params(np.ravel(rates)))
+    X = rng.choice([0.0, 4, 1000], (n_rows, 1))
+    expected = logsumexp(stats.poisson(rates).logpmf(X[:, None]), 2, weights)
+    assert_allclose(mixture.log_likelihood(X), expected, atol=1e-12)

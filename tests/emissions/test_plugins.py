@@ -7,7 +7,7 @@ from hmmkit import HMM, HMMTagger
 from hmmkit.emissions import Mixture
 from hmmkit.testing import check_emission
 from tests import planted
-from tests.emissions.plugins import Waits
+from tests.emissions.plugins import Laplace, LaplaceWithGradient, Waits
 
 STATES = planted.blocks(30, 40, 3)
 WAITS = np.random.default_rng(0).exponential(np.array([1, 8, 60])[STATES])
@@ -29,6 +29,22 @@ def test_four_methods_buy_both_kinds_of_fit(plugin, seed):
     assert_allclose(model.emission_.means_, [1, 8, 60], rtol=0.15)
     tagger = HMMTagger(plugin(), random_state=seed).fit(WAITS, STATES)
     assert_allclose(tagger.emission_.means_, [WAITS[k == STATES].mean() for k in range(3)])
+
+
+@pytest.mark.parametrize("plugin", [Laplace, LaplaceWithGradient])
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_two_methods_reach_the_closed_form(plugin, unit, rng):
+    x = rng.laplace(4 * STATES, 1 + STATES / 2) * unit
+    check_emission(plugin(), x)
+    check_emission(Mixture(plugin()), x[:300], 2)
+    tagger = HMMTagger(plugin(), random_state=0).fit(x, STATES)
+    medians = np.array([np.median(x[k == STATES]) for k in range(3)])
+    widths = np.bincount(STATES, np.abs(x - medians[STATES])) / 400
+    assert_allclose(tagger.emission_.centres_, medians, atol=0.03 * unit)
+    assert_allclose(tagger.emission_.widths_, widths, rtol=0.005)
+    model = HMM(plugin(), 3, random_state=0).fit(x)
+    assert model.score(x) > tagger.score_samples(x).mean()
+    assert np.diff(model.history_).min() >= 0
 
 
 def test_a_plugin_can_be_mixed_counted_and_fixed():
@@ -86,6 +102,21 @@ class Unpicklable(Waits):
         self.rule = lambda: 0
 
 
+class Undeclared(Laplace):
+    learns = ()
+
+
+class WrongAxes(Laplace):
+    def initialize(self, X, n_states, rng):
+        super().initialize(X, n_states, rng)
+        self.widths_ = self.widths_[:1]
+
+
+class WrongGradient(LaplaceWithGradient):
+    def gradient(self, X):
+        return super().gradient(X) | {"widths": np.abs(X - self.centres_)}
+
+
 @pytest.mark.parametrize(
     ("plugin", "message"),
     [
@@ -98,6 +129,9 @@ class Unpicklable(Waits):
         (Alike, "all states the same"),
         (Renamed, "clone"),
         (Unpicklable, "pickle"),
+        (Undeclared, "Declare what"),
+        (WrongAxes, "widths is declared with the axes"),
+        (WrongGradient, "not the derivative of log_likelihood by widths"),
     ],
 )
 def test_the_kit_says_what_is_wrong(plugin, message):
