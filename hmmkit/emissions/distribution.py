@@ -23,6 +23,7 @@ from hmmkit.model.parameter import Parameter
 from hmmkit.persistence.format import Attributes
 
 _NEGLIGIBLE = 1e-10  # Of the largest weight.
+_WIDE, _MOST_HALVINGS = 0.7, 30
 _START_ROWS = 100  # Of each state, that choose among the first guesses.
 # A state is suspect if its quartiles are so much closer than those of all the data.
 _POINT, _NARROW, _FEW_STEPS = 1e-6, 0.05, 12
@@ -165,17 +166,21 @@ class Distribution(Emission):
 
     def fit_labels(self, X: Floats, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Take for each state the best of a grid of first guesses, and climb from there."""
-        tables = self._tables()
+        # EM never sees a value outside a state's support, so most starts cover all in each state.
+        tables, wide = self._tables(), self._arguments.support_moves and rng.random() < _WIDE
         for table, column in zip(tables, X.T, strict=True):
             seen = column == column
-            for state in range(n_states):
+            for state in range(n_states if seen.any() else 0):
                 values = column[seen & (labels == state)]
                 values = np.sort(values if len(values) > 2 else column[seen])
                 ranks = np.linspace(0, len(values) - 1, min(len(values), _START_ROWS))
-                table[state] = self._arguments.guess(values[ranks.round().astype(np.intp)])
+                covered = column[seen] if wide else values
+                some = values[ranks.round().astype(np.intp)]
+                table[state] = self._arguments.guess(some, covered.min(), covered.max())
         self._set_tables(tables)
-        starting.fit_labels(self, X, labels, n_states, rng, numerical=True)
-        self._cover()
+        if not wide:
+            starting.fit_labels(self, X, labels, n_states, rng, numerical=True)
+        self._cover(tables)
 
     def log_likelihood(self, X: Floats) -> Floats:
         """Give each row's log-density in each state, over the values that it has."""
@@ -212,14 +217,20 @@ class Distribution(Emission):
 
     def maximize(self, stats: Statistics) -> None:
         """Take the numerical M-step, but leave no value of the data outside every support."""
+        before = self._tables() if self._arguments.support_moves else None
         super().maximize(stats)
-        self._cover()
+        if before is not None:
+            self._cover(before)
 
-    def _cover(self) -> None:
+    def _cover(self, before: Floats) -> None:
+        """Reach the extremes by `loc` and `scale`, or else by going back toward earlier values."""
         if self.extremes_ is not None and self._arguments.support_moves:
             tables = self._tables()
-            for table, extremes in zip(tables, self.extremes_.T, strict=True):
-                self._arguments.cover(table, *extremes)
+            for table, earlier, extremes in zip(tables, before, self.extremes_.T, strict=True):
+                for _ in range(_MOST_HALVINGS):
+                    if self._arguments.cover(table, *extremes):
+                        break
+                    table[:] = (table + earlier) / 2
             self._set_tables(tables)
 
     def collapsed(self, counts: Floats) -> Mask | bool:

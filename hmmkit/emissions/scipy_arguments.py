@@ -221,8 +221,11 @@ class Arguments:
         return rows[:, SCALE] * np.ptp(self._quartiles(rows), axis=0)
 
     @np.errstate(all="ignore")
-    def guess(self, x: Floats) -> Floats:
-        """Give the likeliest row of the grid for sorted values, once it matches their quartiles."""
+    def guess(self, x: Floats, least: float, most: float) -> Floats:
+        """Give the likeliest row of the grid for sorted values.
+
+        Each is first moved to match their quartiles, and to reach from `least` to `most`.
+        """
         rows = self._grid.copy()
         if self.circular and self.free[LOC]:
             rows[:, LOC] = np.angle(np.exp(1j * x).mean())
@@ -240,17 +243,17 @@ class Arguments:
                 rows[:, LOC] = median - rows[:, SCALE] * standard[1]
             rows = rows[np.isfinite(rows).all(axis=1)]
             for row in rows if self.support_moves else ():
-                self.cover(row[None], x[0], x[-1], 1 / len(x))
+                self.cover(row[None], least, most, 0.1 / len(x))
         return rows[np.maximum(self.log_densities(x, rows), -1e100).sum(axis=1).argmax()]
 
     @np.errstate(all="ignore")
-    def cover(self, rows: Floats, least: float, most: float, margin: float = _MARGIN) -> None:
-        """Shift or stretch the nearest of some rows, so that one reaches each end of the data."""
+    def cover(self, rows: Floats, least: float, most: float, margin: float = _MARGIN) -> bool:
+        """Shift or stretch the nearest rows to reach both ends of the data, and tell if they do."""
         pad = margin * (most - least or abs(most) or 1)
         ends = self._standard_ends(rows)
         for side, (sign, target) in enumerate(((-1, least - pad), (1, most + pad))):
             reaches = sign * (rows[:, LOC] + rows[:, SCALE] * ends[side] - target)
-            if reaches.max() >= 0 or np.isfinite(self.support[side]):
+            if reaches.max() > -pad or np.isfinite(self.support[side]):
                 continue
             row, (end, other) = rows[k := reaches.argmax()], ends[:: 1 - 2 * side, k]
             if self.free[LOC:].all() and np.isfinite(other):  # The other end stays where it is.
@@ -261,6 +264,8 @@ class Arguments:
                 row[LOC] = target - row[SCALE] * end
             elif self.free[SCALE] and 0 < (scale := (target - row[LOC]) / end) < np.inf:
                 row[SCALE] = scale
+        lows, highs = rows[:, LOC] + rows[:, SCALE] * ends
+        return not (lows.min() > least or highs.max() < most)
 
 
 _remembered = lru_cache(64)(lambda family, held: Arguments(family, dict(held)))

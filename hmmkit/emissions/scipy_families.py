@@ -82,7 +82,7 @@ def log_densities(family: ScipyFamily, x: Floats, table: Floats, circular: bool)
             continue
         z = x - loc if loc else x
         z = z / scale if scale != 1 else z
-        if low <= (least - loc) / scale and (most - loc) / scale <= high:
+        if len(x) and low <= (least - loc) / scale and (most - loc) / scale <= high:
             np.subtract(function(z, *own), math.log(scale), out=found)
         else:
             found[:], inside = -np.inf, (low <= z) & (z <= high)
