@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from scipy import sparse
 from scipy.special import ndtri
 
-from hmmkit.analysis.forecast import blends
+from hmmkit.analysis.forecast import blends_in_state
 from hmmkit.data.sequences import Data
 from hmmkit.data.tables import positions
 from hmmkit.engine.arrays import Array, Floats
@@ -209,7 +209,7 @@ class DensityDisplay(_Display):
         rows = np.linspace(0, len(table) - 1, min(len(table), 300)).astype(int)
         curves = {}
         for k, state in enumerate(estimator.states_.tolist()):
-            found = blends(model, table.iloc[rows], np.eye(len(shares.T))[np.full(len(rows), k)])
+            found = blends_in_state(model, table, sequences.offsets, k, rows)
             if label not in found:
                 raise ValueError(f"The emission does not model the column {label!r}.")
             if (blend := found[label]).symbolic:

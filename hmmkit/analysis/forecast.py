@@ -10,10 +10,10 @@ from scipy import sparse
 
 from hmmkit import engine
 from hmmkit.data.batch import Batch
-from hmmkit.data.sequences import Data, Sequences, Shaped, object_array
+from hmmkit.data.sequences import Data, Sequences, Shaped, ages, object_array
 from hmmkit.emissions.blend import Blend, Outlook
-from hmmkit.engine.arrays import Array, Floats, Sparse
-from hmmkit.model import trellis
+from hmmkit.engine.arrays import Array, Floats, Ints, Sparse
+from hmmkit.model import memory
 from hmmkit.model.model import Model
 
 if TYPE_CHECKING:
@@ -117,6 +117,18 @@ def blends(model: Model, rows: pd.DataFrame, shares: Floats) -> dict[Hashable, B
     return {label: Blend(marginal, shares) for label, marginal in marginals.items()}
 
 
+def blends_in_state(
+    model: Model, table: pd.DataFrame, offsets: Ints, state: int, rows: Ints
+) -> dict[Hashable, Blend]:
+    """Give the distributions at some of the user's rows, if the chain stayed in one state."""
+    steady = (memory.runs(model.n_states, model.emission.memory) == state).all(axis=1)
+    if not model.emission.lookback:
+        return blends(model, table.iloc[rows], np.tile(steady * 1.0, (len(rows), 1)))
+    shares = np.broadcast_to(steady * 1.0, (len(table), len(steady)))
+    found = blends(model, table.set_axis(ages(offsets)), shares)
+    return {label: blend.take(rows) for label, blend in found.items()}
+
+
 class _Ahead(NamedTuple):
     """The latest rows and the coming ones, with the engine's probabilities for each."""
 
@@ -131,17 +143,18 @@ class _Ahead(NamedTuple):
         """Give the transitions into a row, counted from the first of the past."""
         rows = None if self.covariates is None else self.covariates[row : row + 1]
         found = self.model.chain.transitions(rows)
-        return sparse.csr_array(found if rows is None else found[0])
+        matrix, wide = found if rows is None else found[0], self.model.widening()
+        return sparse.csr_array(matrix if wide is None else wide.moves(matrix))
 
     def blends(self) -> dict[Hashable, Blend]:
         """Give the distribution of each modelled column at the coming rows."""
         model, n_past = self.model, len(self.past)
         if not model.emission.lookback:
-            return blends(model, self.coming, model.collapse(self.shares))
+            return blends(model, self.coming, model.for_emission(self.shares))
         rows = pd.concat([self.past, self.coming], ignore_index=True)
         own = rows.iloc[:, model.split_columns(rows)[0]]
-        shares = model.collapse(np.vstack((self.filtered, self.shares)))
-        choices, found = model.collapse(np.eye(self.shares.shape[1])), {}
+        shares = model.for_emission(np.vstack((self.filtered, self.shares)))
+        choices, found = model.for_emission(np.eye(self.shares.shape[1])), {}
         for label, marginal in (marginals := model.emission.marginals(own)).items():
             if (chosen := Blend(marginal, choices)).recursive is None:
                 found[label] = Blend(marginal, shares).take(slice(n_past, None))
@@ -192,7 +205,7 @@ def forecast(estimator: "ModelEstimator", X: Data, steps: int, future: Data) -> 
         filtered = np.tile(engine.last_filtered(*inputs[:3]), (n_past, 1))
     onward = None if covariates is None else covariates[n_past - 1 :]
     coming = Batch(None, onward, np.array((0, steps + 1)))
-    moves = trellis.of_chain(model.chain, coming, predicting=True)[1]
+    moves = model.trellis(coming, predicting=True)[1]
     nothing = np.broadcast_to(0.0, (steps + 1, filtered.shape[1]))
     shares = engine.predicted(filtered[-1], moves, nothing)[1:]
     ahead = _Ahead(model, past.copy(), rows, covariates, filtered, shares)

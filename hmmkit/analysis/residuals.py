@@ -23,7 +23,7 @@ def residuals(estimator: "ModelEstimator", X: Data, rng: np.random.Generator) ->
     if model.emission.lookback:
         rows = rows.set_axis(ages(sequences.offsets))
     found = blends(
-        model, rows, inputs.collapse(engine.predicted(*inputs[:4], n_jobs=estimator.n_jobs))
+        model, rows, model.for_emission(engine.predicted(*inputs[:4], n_jobs=estimator.n_jobs))
     )
     scores = np.empty((len(rows), len(found)))
     for j, (label, blend) in enumerate(found.items()):

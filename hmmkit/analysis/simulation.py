@@ -1,6 +1,5 @@
 """Drawing sequences from a model."""
 
-from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,7 +22,7 @@ def _draw_states(model: Model, batch: Batch, rng: np.random.Generator) -> Ints:
     return path if model.chain.labels_ is None else model.chain.labels_.take(path)
 
 
-def _completed(given: Data, names: list[str]) -> tuple[Data, set[Hashable]]:
+def _completed(given: Data, names: list[str]) -> tuple[Data, set[str]]:
     """Add the columns that DataFrames leave out, and name those."""
     sequences = Sequences(given)
     if sequences.columns is None or sequences.columns.tolist() == names:
@@ -59,7 +58,7 @@ def simulate(
         states = _draw_states(model, model.read(sequences), rng)
         drawn = model.emission.fill(table.iloc[:, own], states, ages(sequences.offsets), rng)
         if any(pd.isna(values).all() for values in drawn.values()):
-            lacking = added - drawn.keys()
+            lacking = {name for name in added if name not in drawn}
     if lacking:
         raise ValueError(f"given lacks the columns {sorted(lacking)}, which are not modelled.")
     for label, values in drawn.items():

@@ -41,6 +41,9 @@ class Emission(Component, ABC):
         Whether `encode` picks columns by name, so that single rows must come as DataFrames.
     needs_labels : bool
         Whether only `fit_labels` can set the parameters, so that it serves only the tagger.
+    memory : int
+        How many earlier states a density depends on. Log-likelihoods, weights and marginals then
+        have a column for each run of states, numbered with the latest as the lowest digit.
     initial_rows : int
         The number of rows beyond which `initialize` sees only a sample.
     nanoseconds : float
@@ -49,6 +52,7 @@ class Emission(Component, ABC):
 
     reads_names = False
     needs_labels = False
+    memory = 0
     initial_rows = 1_000_000
     nanoseconds = 10.0
     # Whether clones keep the parameters, as starting values that no setting can hold.
@@ -136,6 +140,10 @@ class Emission(Component, ABC):
         """Start from a tagger's labels; by default as `fit_labels` does."""
         self.fit_labels(X, known.labels, len(known.states), rng)
 
+    def memoryless(self) -> Self:
+        """Give a copy that approximates an emission with a `memory` without one, to search on."""
+        raise NotImplementedError(f"{type(self).__name__} has a memory, so it needs memoryless().")
+
     def collapsed(self, counts: Floats) -> Mask | bool:
         """Mark the states that have shrunk onto a point or a few, given their numbers of steps."""
         return False
@@ -170,7 +178,8 @@ class Emission(Component, ABC):
 
         Forecasts, residuals and plots use it. Each is a frozen ``scipy.stats`` distribution whose
         parameters have the shape (n_states,), or (n_steps, n_states) if they depend on the row;
-        or, for symbols, a DataFrame of probabilities with a row for each state.
+        or, for symbols, a DataFrame of probabilities with a row for each state. With a `lookback`,
+        the rows are consecutive, and the index has their positions in their sequences.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define marginals(X).")
 

@@ -20,8 +20,10 @@ from hmmkit.data.tables import (
 )
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Emission, Marginal, Supervision
+from hmmkit.emissions.blend import Mixed
 from hmmkit.engine.arrays import Array, Floats, Ints, Mask
 from hmmkit.model.component import Statistics, merged
+from hmmkit.model.memory import narrowed, widened
 
 Part = tuple[str, Emission, ColumnChoice]
 
@@ -103,6 +105,31 @@ class Columns(Emission):
         """How many earlier rows the parts need."""
         return max(part.lookback for part in self._parts.values())
 
+    @property
+    def memory(self) -> int:  # type: ignore[override]
+        """How many earlier states the parts depend on."""
+        return max(part.memory for part in self._parts.values())
+
+    def memoryless(self) -> Self:
+        """Give a copy in which no part depends on earlier states."""
+        twin = self.twin()
+        twin.emissions_ = {n: p.memoryless() if p.memory else p for n, p in twin._parts.items()}
+        return twin
+
+    def _width(self, part: Emission) -> int:
+        return int((self.n_states_ or 0) ** (1 + part.memory))
+
+    def _with_weights(
+        self, X: Array, weights: Floats
+    ) -> Iterator[tuple[str, Emission, Array, Floats]]:
+        length = self.memory
+        for name, part, rows in self._with_rows(X):
+            yield name, part, rows, narrowed(weights, self._width(part)) if length else weights
+
+    def overlook_repeats(self, X: Array) -> bool:
+        """Let every part do so."""
+        return sum(part.overlook_repeats(rows) for _, part, rows in self._with_rows(X)) > 0
+
     def named_columns(self) -> set[str]:
         """Give the columns that the parts take by name."""
         return names_in(*(columns for _, _, columns in self.emissions))
@@ -154,7 +181,10 @@ class Columns(Emission):
         parts = [(part, rows) for _, part, rows in self._with_rows(X)]
         for part, rows in parts:
             starting.begin(part, rows, n_states, rng)
-        scores = [part.log_likelihood(rows) for part, rows in parts if starting.is_given(part)]
+        known = (
+            (part, rows) for part, rows in parts if starting.is_given(part) and not part.memory
+        )
+        scores = [part.log_likelihood(rows) for part, rows in known]
         labels = np.sum(scores, 0).argmax(1) if scores else cluster(self.features(X), n_states, rng)
         for part, rows in parts:
             if not starting.is_given(part):
@@ -176,13 +206,14 @@ class Columns(Emission):
 
     def log_likelihood(self, X: Array) -> Floats:
         """Add up the parts' log-likelihoods."""
-        return np.asarray(sum(part.log_likelihood(rows) for _, part, rows in self._with_rows(X)))
+        scores = [part.log_likelihood(rows) for _, part, rows in self._with_rows(X)]
+        width = max(each.shape[1] for each in scores)
+        return reduce(np.add, (widened(each, width) for each in scores))
 
     def statistics(self, X: Array, weights: Floats) -> Statistics:
         """Give the parts' statistics by name."""
-        return {
-            name: part.expected_statistics(rows, weights) for name, part, rows in self._with_rows(X)
-        }
+        parts = self._with_weights(X, weights)
+        return {name: part.expected_statistics(rows, shares) for name, part, rows, shares in parts}
 
     def update(self, stats: Statistics) -> None:
         """Update each part."""
@@ -196,8 +227,8 @@ class Columns(Emission):
     def expected_gradient(self, X: Array, weights: Floats) -> dict[str, Floats]:
         """Differentiate by the parts' parameters."""
         found: dict[str, Floats] = {}
-        for name, part, rows in self._with_rows(X):
-            found = merged(found, part.expected_gradient(rows, weights), name + "__")
+        for name, part, rows, shares in self._with_weights(X, weights):
+            found = merged(found, part.expected_gradient(rows, shares), name + "__")
         return found
 
     def collapsed(self, counts: Floats) -> Mask | bool:
@@ -233,5 +264,9 @@ class Columns(Emission):
         """Give the distributions of all the parts' columns."""
         found: dict[Hashable, Marginal] = {}
         for _, part, at in self._with_columns(X):
-            found |= part.marginals(select(X, at))
+            own = part.marginals(select(X, at))
+            if part.memory < self.memory:
+                runs = widened(np.eye(self._width(part)), self._width(self)).T
+                own = {label: Mixed(runs, marginal) for label, marginal in own.items()}
+            found |= own
         return found

@@ -161,7 +161,7 @@ class Distribution(Emission):
         (low, high), pad = self._arguments.support, 0.5 if self._arguments.discrete else 1e-12
         if not (np.isfinite(low) or np.isfinite(high)):
             return standardise(X)
-        above = np.log(X - low + pad) if np.isfinite(low) else 0
+        above = np.log(X - low + pad) if np.isfinite(low) else 0 * X
         return standardise(above - (np.log(high - X + pad) if np.isfinite(high) else 0))
 
     def fit_labels(self, X: Floats, labels: Ints, n_states: int, rng: np.random.Generator) -> None:

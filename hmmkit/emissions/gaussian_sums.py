@@ -19,7 +19,7 @@ from scipy import sparse, stats
 from hmmkit.checks import check_count
 from hmmkit.emissions.blend import Blend, Outlook
 from hmmkit.emissions.regression import Regression
-from hmmkit.engine.arrays import Floats, Ints, Sparse
+from hmmkit.engine.arrays import Floats, Ints, Sparse, add_up
 
 _MOST_STEPS = 100_000
 # The components that are kept: at most, and for all steps and for their covariances together.
@@ -69,7 +69,7 @@ class _Sum(NamedTuple):
             places = places.clip(-_REACH, _REACH) - max(places.min(), -_REACH)
             keys = keys * n_bins + (places / (places.max() + 1e-9) * n_bins).astype(np.intp)
         _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
-        weights = np.bincount(groups, self.weights) + 1e-300
+        weights = add_up(groups, self.weights, len(first)) + 1e-300
         average = sparse.csr_array((self.weights / weights[groups], (groups, np.arange(len(keys)))))
         means = average @ self.means
         offsets = self.means - means[groups]

@@ -331,7 +331,8 @@ class GLM(Conditional):
             return self._scaling.quadratic(self._lines, *map(np.array, zip(*found, strict=True)))
         slopes, bends = self._response.derivatives(y, eta, given)
         if np.isnan(slopes.sum()):
-            bends[gaps := np.isnan(slopes)] = slopes[gaps] = 0
+            gaps = np.isnan(slopes)
+            bends[gaps] = slopes[gaps] = 0
         slopes, bends = ((part * shares).reshape(-1, len(X)) for part in (slopes, bends))
         curvature = np.array([inputs * bend @ inputs.T for bend in bends])
         return self._scaling.quadratic(self._lines, curvature, slopes @ inputs.T)
@@ -395,7 +396,9 @@ class GLM(Conditional):
         if self._symbolic:
             drawn = self.symbols_[(eta + rng.gumbel(size=eta.shape)).argmax(axis=1), None][known]
         else:
-            trials = given[known] if self._response.has_shape else given[known].astype(np.int64)
+            trials: Array = (
+                given[known] if self._response.has_shape else given[known].astype(np.int64)
+            )
             drawn = self._response.marginal(eta[known], trials).rvs(trials.shape, rng)
             drawn = np.c_[drawn, trials - drawn] if self._with_failures else drawn
         table = pd.DataFrame(drawn, np.flatnonzero(known)).reindex(range(len(X)))

@@ -14,7 +14,7 @@ from hmmkit.emissions import starting
 from hmmkit.emissions.base import Emission, Marginal
 from hmmkit.emissions.blend import Mixed
 from hmmkit.emissions.mixing import mix
-from hmmkit.emissions.wrapper import Wrapper
+from hmmkit.emissions.wrapper import Wrapper, refuse_memory
 from hmmkit.engine.arrays import Array, Floats, Ints, Mask
 from hmmkit.model.component import TINY, Statistics, merged
 from hmmkit.model.domains import simplex_gradient
@@ -54,6 +54,7 @@ class Mixture(Wrapper):
     @classmethod
     def from_params(cls, weights: ArrayLike, emission: Emission) -> Self:
         """Build from `weights` of shape (n_states, n_components) and all the components."""
+        refuse_memory(cls, emission)
         n_components = np.atleast_2d(weights).shape[1]
         mixture = cls(emission, n_components, weights_init=weights).adopt_given()
         if emission.n_states() not in (None, size := mixture.weights_.size):
@@ -64,6 +65,10 @@ class Mixture(Wrapper):
     def fanout(self) -> int:
         """Give the number of components."""
         return self.n_components
+
+    def overlook_repeats(self, X: Table) -> bool:
+        """Let the components do so."""
+        return self._inner.overlook_repeats(X)
 
     def initialize(self, X: Table, n_states: int, rng: np.random.Generator) -> None:
         """Start from the given values, or else from clusters within clusters."""

@@ -10,7 +10,7 @@ from scipy import stats as scipy_stats
 
 from hmmkit.data.clustering import cluster, standardise
 from hmmkit.data.tables import ColumnChoice, Table, as_floats, column_means, encode_columns
-from hmmkit.emissions import covariance, gaps
+from hmmkit.emissions import covariance, floors, gaps
 from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.conditional import LINES, Conditional
 from hmmkit.emissions.quadratic import moments
@@ -137,9 +137,9 @@ class Regression(Conditional):
                 "An output has only two values, which normal noise cannot describe: each state "
                 'would take one of them. Use GLM("bernoulli").'
             )
-        _, variances, floor = covariance.measure(self._residuals(X, m)[0], np.zeros(m))
+        _, variances, floor = floors.measure(self._residuals(X, m)[0], np.zeros(m))
         # Residuals hide the rounding of the outputs, onto whose values a state could shrink.
-        roundings = np.array([*map(covariance.rounding_variance, columns)])
+        roundings = np.array([*map(floors.rounding_variance, columns)])
         self.floor_ = np.maximum(floor, np.minimum(roundings, 0.1 * variances))
         self.covariances_ = covariance.from_variances(kind, variances, n_states, len(X))
         self.origins_ = np.tile(column_means(X), (n_states, 1))

@@ -110,9 +110,9 @@ class Arguments:
         rows, steps = np.empty((1 + len(free), len(row))), np.empty((len(free), 1))
         rows[:] = *row[:LOC], 0, 1
         for i, (at, shape) in enumerate(zip(free, self.learns, strict=False)):
-            number = shape.range.link(row[at])
+            number = float(shape.range.link(row[at]))
             steps[i] = step = _NUDGE * max(abs(number), 1) * (-1 if number > 0 else 1)
-            rows[1 + i, at] = shape.range.unlink(number + step)
+            rows[1 + i, at] = shape.range.unlink(np.array(number + step))
         heights = self.log_densities(z, rows)
         found = np.empty((len(self.learns), len(z)))
         np.divide(heights[1:] - heights[0], steps, out=found[: len(free)])
@@ -200,7 +200,7 @@ class Arguments:
         refuse(X, (low > X) | (high < X), f"{name} takes values from {low:g} to {high:g}")
         for end in self._open_ends:
             hint = " (see ZeroInflated)" * bool(end == 0)
-            refuse(X, end == X, f"{name} has no density at {end:g}{hint}")
+            refuse(X, np.equal(X, end), f"{name} has no density at {end:g}{hint}")
 
     @np.errstate(all="ignore")
     def _quartiles(self, rows: Floats) -> Floats:

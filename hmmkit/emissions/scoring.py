@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 
 def locate(emission: "Emission") -> Coordinates:
-    """Lay out an emission's own parameters, with a row for each state if it has any."""
-    return Coordinates(emission, emission.learns, by_state=True)
+    """Lay out an emission's own parameters, with a row for each state unless those interact."""
+    return Coordinates(emission, emission.learns, by_state=not emission.memory)
 
 
 def _scores(coordinates: Coordinates, emission: "Emission", X: Table, weights: Floats) -> Floats:

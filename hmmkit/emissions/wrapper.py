@@ -10,6 +10,14 @@ from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.model.component import Extras, Statistics
 
 
+def refuse_memory(kind: type, emission: Emission) -> None:
+    """Refuse an emission that depends on earlier states, since a wrapper hides those from it."""
+    if emission.memory:
+        raise ValueError(
+            f"{kind.__name__} cannot hold {emission!r}, which depends on earlier states."
+        )
+
+
 class Wrapper(Emission):
     """An emission that reads its rows as the `emission` inside it does."""
 
@@ -34,6 +42,7 @@ class Wrapper(Emission):
                     f"{type(self).__name__} takes an Emission such as Gamma(), not "
                     f"{self.emission!r}."
                 )
+            refuse_memory(type(self), self.emission)
             self.emission_: Emission = clone(self.emission)
         return self.emission_
 

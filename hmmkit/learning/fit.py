@@ -1,5 +1,9 @@
 """One fit for every estimator: start on a plain chain, take on the real one, and finish by EM."""
 
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
 import numpy as np
 
 from hmmkit.data.batch import Batch, merge
@@ -14,13 +18,16 @@ from hmmkit.learning.em import Expect, Run
 from hmmkit.learning.labelled import Labelled, count_moves
 from hmmkit.learning.problem import Problem
 from hmmkit.learning.progress import Progress
+from hmmkit.learning.race import Race
 from hmmkit.learning.search import CLEAR, Search
+from hmmkit.learning.starts import Start, Starts
 from hmmkit.model import given
 from hmmkit.model.component import walk
 from hmmkit.model.model import Model
 
 _SAMPLE_STEPS, _LARGEST_SAMPLE = 8000, 200_000
 _RESTARTS, _RESTART_STEPS = 3, 5000  # Of another chain than the plain one, and their steps in all.
+_FRESH_STARTS, _RACED_PASSES = 3, 100  # For an emission with a memory.
 _FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
 
 # A plain model that is worth finishing, and the objective at each of its passes so far.
@@ -57,7 +64,8 @@ def fit(
         expect = progress.watch(data.expect, "Fitting")
         if not _needs_search(problem, model):
             return finish(problem, [Run(model, expect)], data)
-        finalists = _search(problem, plain, data, rng, progress)
+        search = _search_with_memory if emission.memory else _search
+        finalists = search(problem, plain, data, rng, progress)
         runs = [Run(finished(model), expect, history) for model, history in finalists]
         if model.chain.base is not model.chain and problem.n_init != 1:
             count = min(_RESTARTS, _RESTART_STEPS // data.n_steps)
@@ -148,11 +156,35 @@ def _search(
             runs.append(entry.run)
             distinct = loss
     # A sample can miss a rare state altogether.
-    partial = sample.n_steps < data.n_steps and problem.n_init is None
-    if partial and (outliers := data.outliers(best, sample)) is not None:
+    sampled = sample.n_steps < data.n_steps and problem.n_init is None
+    if sampled and (outliers := data.outliers(best, sample)) is not None:
         again = Search(problem, plain, merge([sample, outliers]), rng, progress).run(best)
         runs.append(again.best.run)
     return [(_numbered(problem, run.model, sample, rng), run.history) for run in runs]
+
+
+def _search_with_memory(
+    problem: Problem, plain: Model, data: Data, rng: np.random.Generator, progress: Progress
+) -> list[Finalist]:
+    """Search without the emission's memory, and race what that finds against a few fresh starts."""
+    model = Model(problem.model.chain, problem.model.emission.memoryless())
+    # Two states have nothing to split and merge, so a few starts do as well as a search.
+    few = _FRESH_STARTS if plain.n_states == 2 else None
+    rough = replace(problem, model=model, start="auto", n_init=problem.n_init or few)
+    sample = _sample(data, plain)
+    found = _search(
+        rough, rough.plain_model(plain.n_states, sample.rows(), rng), data, rng, progress
+    )
+    starts, n = Starts(problem, plain, sample), found[0][0].n_states
+    entrants: list[Start] = [
+        partial(starts.from_labels, model.posteriors(sample).argmax(axis=1), model.n_states)
+        for model, _ in found
+        if model.n_states == n
+    ]
+    entrants += islice(starts.varied(n), problem.n_init or _FRESH_STARTS)
+    race = Race(sample, n, lambda _: 0.0, progress, problem.n_jobs)
+    race.enter(entrants, rng, min(problem.max_iter, _RACED_PASSES), 0.0)
+    return [(_numbered(problem, race.best.run.model, sample, rng), race.best.run.history)]
 
 
 def _numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Generator) -> Model:
@@ -162,7 +194,7 @@ def _numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Gene
     if (
         grouped
         or model.chain.held_
-        or model.emission.keeps_values_
+        or (model.emission.keeps_values_ and not model.emission.parameters())
         or not model.chain.is_symmetric()
     ):
         return model
@@ -193,9 +225,8 @@ def _from_labels(
     problem: Problem, model: Model, batch: Batch, data: Data, progress: Progress
 ) -> Run:
     labels, chain = np.asarray(batch.labels), model.chain
-    path = (
-        chain.expand(labels, batch.offsets) if labels.min() >= 0 and chain.columns is None else None
-    )
+    countable = labels.min() >= 0 and chain.columns is None and not model.emission.memory
+    path = chain.expand(labels, batch.offsets) if countable else None
     expect: Expect = data.expect if path is None else Labelled(model, batch, labels, path)
     # Here the chain counts in full, or unknown labels would not be those that it learns from.
     weight, model.emission.chain_weight_ = model.emission.chain_weight_, 1.0

@@ -5,14 +5,16 @@ from copy import copy
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from hmmkit import engine
 from hmmkit.chains import scoring
 from hmmkit.data.batch import Batch
 from hmmkit.data.tables import Table
-from hmmkit.engine.arrays import Floats, Sums, add
+from hmmkit.engine.arrays import Floats, Sums, add, dense
 from hmmkit.model.component import Statistics
 from hmmkit.model.domains import simplex_gradient
+from hmmkit.model.memory import narrowed
 from hmmkit.model.model import Model
 
 Summarise = Callable[[Table, Floats], Sums]
@@ -27,12 +29,15 @@ def _sweep(
     began: Summarise,
 ) -> Statistics:
     """Add up what three functions make of the rows, the moves and the first steps of each block."""
-    chain = model.chain
+    chain, wide = model.chain, model.widening()
 
     def collect(steps: slice, posteriors: Floats, moves: engine.Runs) -> Statistics:
-        shares = posteriors if chain.labels_ is None else chain.collapse(posteriors)
+        shares = posteriors if chain.labels_ is None else model.for_emission(posteriors)
         stats = {"emission": emitted(batch.observations[steps], shares)}
         if chain.columns is not None:
+            if wide is not None:
+                posteriors = narrowed(posteriors, wide.size)
+                moves = moves._replace(values=wide.own_moves(moves.values))
             rows, begins = batch.covariates[moves.bounds[0] : moves.bounds[-1]], moves.bounds[:-1]
             stats["chain"] = moved(rows.take(begins - begins[0], axis=0), moves.values)
             if chain.start_varies() and len(starts := batch.starts_within(steps)):
@@ -43,6 +48,10 @@ def _sweep(
     totals, first, moves, stats = engine.expected_counts(
         *model.inputs(batch)[:4], weights=batch.weights, collect=collect, n_jobs=n_jobs
     )
+    if wide is not None:
+        first, moves = narrowed(first, wide.size), wide.own_moves(moves)
+        is_sparse = chain.columns is None and sparse.issparse(chain.transitions(None))
+        moves = sparse.csr_array(moves) if is_sparse else dense(moves)
     stats["chain"] = {**stats.get("chain", {}), "first": first, "moves": moves}
     total = np.add.reduce(totals) if batch.weights is None else totals @ batch.weights
     stats["log_likelihood"] = float(total)

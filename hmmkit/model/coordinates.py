@@ -12,13 +12,16 @@ from hmmkit.model.parameter import STATE, Parameter
 
 def movable_entries(slot: Slot) -> Mask:
     """Mark the entries of a dense parameter that learning can change."""
-    owner, name = slot.owner, slot.parameter.name
     movable = slot.parameter.range.movable(slot.values)
-    if (held := owner.held_.get(name)) is not None:
-        movable &= np.isnan(held)
-    if (implied := owner.implied().get(name)) is not None:
-        movable &= ~implied
+    _exclude_set(slot.owner, slot.parameter.name, movable)
     return movable
+
+
+def _exclude_set(owner: Component, name: str, marks: Mask) -> None:
+    if (held := owner.held_.get(name)) is not None:
+        marks &= np.isnan(held)
+    if (implied := owner.implied().get(name)) is not None:
+        marks &= ~implied
 
 
 def count_free(slot: Slot) -> int:
@@ -35,7 +38,8 @@ def count_free(slot: Slot) -> int:
 
 def numbered(component: Component, name: str, first: int = 0) -> Ints:
     """Count a real parameter's free entries from `first`: tied ones alike, the others as -1."""
-    free = movable_entries(Slot(component, Parameter(name), 1))
+    free = np.ones(getattr(component, name + "_").shape, bool)
+    _exclude_set(component, name, free)
     return _counted(free, component.ties_.get(name), first)
 
 

@@ -13,7 +13,7 @@ from hmmkit.data.tables import Table, width
 from hmmkit.engine.arrays import Floats, Ints, add
 from hmmkit.engine.choice import SMALL
 from hmmkit.engine.transitions import Moves
-from hmmkit.model import trellis
+from hmmkit.model import memory, trellis
 from hmmkit.model.component import Component, Slot, slots, walk
 
 if TYPE_CHECKING:
@@ -121,21 +121,42 @@ class Model:
             if survey is not None:
                 getattr(self, name).prepare(survey)
 
-    def trellis(self, batch: Batch) -> tuple[Floats, Moves]:
-        """Give the engine's start probabilities and transitions."""
-        return trellis.of_chain(self.chain, batch, self.emission.chain_weight_)
+    def widening(self) -> memory.Widening | None:
+        """Give the larger trellis that an emission with a `memory` needs."""
+        if not (length := self.emission.memory):
+            return None
+        return memory.widening(self.chain.labels_, self.n_states, length)
+
+    def trellis(self, batch: Batch, *, predicting: bool = False) -> tuple[Floats, Moves]:
+        """Give the engine's start probabilities and transitions, as `trellis.of_chain` does."""
+        power = 1.0 if predicting else self.emission.chain_weight_
+        start, moves = trellis.of_chain(self.chain, batch, power, predicting=predicting)
+        wide = self.widening()
+        return (start, moves) if wide is None else (wide.start(start), wide.moves(moves))
 
     def expanded(self, scores: Floats) -> Floats:
         """Give the emission's log-likelihoods a column for each of the engine's states."""
-        return scores if self.chain.labels_ is None else scores.take(self.chain.labels_, axis=1)
+        columns = self.chain.labels_ if (wide := self.widening()) is None else wide.runs
+        same = columns is None or len(columns) == scores.shape[1]
+        return scores if same else scores.take(columns, axis=1)  # type: ignore[arg-type]
+
+    def for_emission(self, shares: Floats) -> Floats:
+        """Add up the last axis from the engine's states to the columns of the log-likelihoods."""
+        wide = self.widening()
+        return self.chain.collapse(shares) if wide is None else wide.by_run(shares)
 
     def collapse(self, shares: Floats) -> Floats:
         """Add up the last axis from the engine's states to the model's."""
-        return self.chain.collapse(shares)
+        return memory.narrowed(self.for_emission(shares), self.n_states)
 
     def inputs(self, batch: Batch, *, ended: bool = True) -> Inputs:
         """Give the engine's arguments. The last states are constrained only if `ended`."""
-        startprob, transitions = trellis.of_chain(self.chain, batch, self.emission.chain_weight_)
+        chain, emission = self.chain, self.emission
+        if emission.memory and (wide := self.widening()):
+            (startprob, transitions), labels = self.trellis(batch), wide.labels
+        else:
+            startprob, transitions = trellis.of_chain(chain, batch, emission.chain_weight_)
+            labels = chain.labels_  # type: ignore[assignment]
         n_steps, n = int(batch.offsets[-1]), startprob.shape[-1]
         loglik = (
             self.scores(batch, ended, slice(0, n_steps))
@@ -144,7 +165,7 @@ class Model:
                 (n_steps, n), partial(self.scores, batch, ended), self.emission.nanoseconds
             )
         )
-        inputs = Inputs(startprob, transitions, loglik, batch.offsets, self.chain.labels_)
+        inputs = Inputs(startprob, transitions, loglik, batch.offsets, labels)
         return inputs if batch.labels is None else inputs.restricted(batch.labels)
 
     def scores(self, batch: Batch, ended: bool, steps: slice) -> Floats:
@@ -154,7 +175,9 @@ class Model:
             offsets = batch.offsets
             ends = offsets[slice(*offsets.searchsorted((steps.start, steps.stop), "right"))]
             scores = scores.copy()
-            scores[np.ix_(ends - 1 - steps.start, ~chain.last_)] = -np.inf
+            scores[
+                np.ix_(ends - 1 - steps.start, np.resize(~chain.last_, scores.shape[1]))
+            ] = -np.inf
         return scores if chain.labels_ is None else self.expanded(scores)
 
     def posteriors(self, batch: Batch, n_jobs: int | None = None) -> Floats:
@@ -167,7 +190,9 @@ class Model:
         twin.chain.reorder(order)
         twin.emission.reorder(order)
         rows = batch.observations[0 : min(batch.n_steps, 200)]
-        expected = self.emission.log_likelihood(rows)[:, order]
+        runs = order[memory.runs(len(order), self.emission.memory)]
+        columns = runs @ len(order) ** np.arange(runs.shape[1])
+        expected = self.emission.log_likelihood(rows)[:, columns]
         return twin if np.allclose(twin.emission.log_likelihood(rows), expected) else None
 
     def move_toward(self, other: "Model", share: float | Floats) -> None:

@@ -62,11 +62,11 @@ def check_emission(emission: Emission, X: Data, n_states: int = 3) -> None:
         n_states == 1 or not np.allclose(scores, scores[:, :1]),
         "initialize makes all states the same, and EM can never tell them apart.",
     )
-    weights = rng.dirichlet(np.ones(n_states), size=len(scores))
-    _check_chunks(plugin, rows, weights)
+    weights = rng.dirichlet(np.ones(scores.shape[1]), size=len(scores))
+    _check_chunks(plugin, rows, weights, n_states)
     _check_gradient(plugin, rows, weights)
-    _check_missing(plugin, table, rows, weights)
-    _check_em(plugin, rows, n_states)
+    _check_missing(plugin, table, rows, weights, n_states)
+    plugin = _check_em(plugin, rows, n_states)
     _check_copies(plugin, rows, n_states)
     _check_sample(plugin, table, n_states)
     require(joblib.hash(rows) == before, "The emission changes X in place.")
@@ -75,7 +75,7 @@ def check_emission(emission: Emission, X: Data, n_states: int = 3) -> None:
 def _scores(plugin: Emission, rows: Table, n_states: int, when: str) -> Floats:
     with doing(f"{when}, log_likelihood"):
         scores = plugin.log_likelihood(rows)
-    shape = rows.shape[0], n_states
+    shape = rows.shape[0], n_states ** (1 + plugin.memory)
     require(
         isinstance(scores, np.ndarray) and scores.shape == shape,
         f"{when}, log_likelihood must give an array of shape {shape}, not {np.shape(scores)}.",
@@ -95,8 +95,8 @@ def _differing(a: Statistics, b: Statistics) -> list[str]:
     return [name for name in a | b if name not in a or name not in b or not same(a[name], b[name])]
 
 
-def _check_chunks(plugin: Emission, rows: Table, weights: Floats) -> None:
-    n_steps, n_states = weights.shape
+def _check_chunks(plugin: Emission, rows: Table, weights: Floats, n_states: int) -> None:
+    n_steps = len(weights)
     parts = slice(0, 1), slice(1, n_steps // 3), slice(n_steps // 3, n_steps)
     whole = _scores(plugin, rows, n_states, "On all rows")
     pieces = np.vstack([_scores(plugin, take(rows, at), n_states, "On a few rows") for at in parts])
@@ -110,7 +110,9 @@ def _check_chunks(plugin: Emission, rows: Table, weights: Floats) -> None:
     require(not wrong, f"The statistics {wrong} do not add up over chunks. Use sums, not means.")
 
 
-def _check_missing(plugin: Emission, table: Table, rows: Table, weights: Floats) -> None:
+def _check_missing(
+    plugin: Emission, table: Table, rows: Table, weights: Floats, n_states: int
+) -> None:
     if issparse(table):
         return
     period = 4 * (1 + plugin.lookback)
@@ -120,7 +122,7 @@ def _check_missing(plugin: Emission, table: Table, rows: Table, weights: Floats)
     with doing("Encoding missing rows"):
         plain = holed.to_numpy().reshape(np.shape(table))
         holes = plugin.encode(holed if isinstance(table, pd.DataFrame) else plain)
-    scores = _scores(plugin, holes, weights.shape[1], "With missing rows")
+    scores = _scores(plugin, holes, n_states, "With missing rows")
     require(np.allclose(scores[gaps], 0), "log_likelihood must give zeros for a missing row.")
     # A missing row may also count as its own expected value, so the fits are compared at rest.
     fits = []
@@ -128,12 +130,10 @@ def _check_missing(plugin: Emission, table: Table, rows: Table, weights: Floats)
         twin = deepcopy(plugin)
         with doing("With missing rows, statistics or update"):
             twin.maximize(twin.statistics(data, shares))
-            first = _scores(twin, rows, weights.shape[1], "After an update with missing rows")
+            first = _scores(twin, rows, n_states, "After an update with missing rows")
             for _ in range(60):
                 twin = _updated(twin, data, shares)[0]
-        fits.append(
-            (first, _scores(twin, rows, weights.shape[1], "After updates with missing rows"))
-        )
+        fits.append((first, _scores(twin, rows, n_states, "After updates with missing rows")))
     heights = [np.vdot(weights[~gaps], np.maximum(last[~gaps], -1e3)) for _, last in fits]
     require(
         np.allclose(fits[0][0], fits[1][0])
@@ -184,7 +184,7 @@ def _check_gradient(plugin: Emission, rows: Table, weights: Floats) -> None:
         require(close, f"gradient is not the derivative of log_likelihood by {name}.")
 
 
-def _check_em(plugin: Emission, rows: Table, n_states: int) -> None:
+def _check_em(plugin: Emission, rows: Table, n_states: int) -> Emission:
     """Run EM for a mixture, which needs the same of an emission as an HMM does."""
     height = -np.inf
     for step in range(12):
@@ -198,14 +198,14 @@ def _check_em(plugin: Emission, rows: Table, n_states: int) -> None:
             f"{height:.4f}. update must maximise the weighted log_likelihood.",
         )
         with doing("update"):
-            learned, stats = _updated(plugin, rows, weights := np.exp(scores - totals))
-            vars(plugin).update(vars(learned))
+            plugin, stats = _updated(plugin, rows, weights := np.exp(scores - totals))
     require(
         not stats
         or not np.array_equal(scores, plugin.log_likelihood(rows))
         or _responds(plugin, rows, weights),
         "update does not change the parameters.",
     )
+    return plugin
 
 
 def _check_declarations(plugin: Emission) -> None:

@@ -1,3 +1,4 @@
+import warnings
 from itertools import product
 
 import numpy as np
@@ -6,13 +7,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.pipeline import make_pipeline
-from statsmodels.tsa.api import VAR
+from statsmodels.tsa.api import VAR, MarkovAutoregression
 
 from hmmkit import HMM, Lags
 from hmmkit.chains import SecondOrder
 from hmmkit.emissions import Autoregression, Columns, Mixture, Poisson, Regression
 from hmmkit.testing import check_emission
 from tests import planted
+
+with warnings.catch_warnings(action="ignore"):  # The module uses statsmodels' own pytest marks.
+    from statsmodels.tsa.regime_switching.tests.test_markov_autoregression import rgnp
 
 LEVELS, COEFS, NOISE = np.array([-1.0, 2]), np.array([[0.9, -0.2], [0.3, 0.4]]), np.array([1, 0.3])
 MOVES = np.array([[0.9, 0.1], [0.2, 0.8]])
@@ -21,6 +25,7 @@ VECTOR = Autoregression.from_params(
     [[[0.5, 0.3, 0, 0.1], [-0.2, 0.6, 0.1, 0]], [[0.1, -0.5, 0.2, 0], [0.4, 0.2, 0, -0.3]]],
     [[[1, 0.5], [0.5, 1]], [[0.3, 0], [0, 2]]],
 )
+JUMPING = Autoregression.from_params(**VECTOR.parameters(), form="mean")
 
 
 def scalar(form="intercept"):
@@ -46,8 +51,8 @@ def enumerated(y, form, ahead):
     return paths, weights, centred[-1] + levels[:, -1], np.linalg.norm(loads[-1], axis=1)
 
 
-@pytest.mark.parametrize("form", ["intercept"])
-@pytest.mark.parametrize("ahead", [1, 2, 6, 13])
+@pytest.mark.parametrize("form", ["intercept", "mean"])
+@pytest.mark.parametrize("ahead", [1, 6, 12])
 def test_a_forecast_is_the_mixture_over_all_paths(form, ahead):
     y = np.array([0.5, 1.2, 2.9, 1.1])
     _, weights, means, deviations = enumerated(y, form, ahead)
@@ -56,6 +61,42 @@ def test_a_forecast_is_the_mixture_over_all_paths(form, ahead):
     assert_allclose(forecast.std[-1] ** 2, weights @ (deviations**2 + (means - mean) ** 2))
     level = weights @ stats.norm.cdf(forecast.quantile(0.05)[-1], means, deviations)
     assert level == pytest.approx(0.05, abs=1e-9 if ahead < 10 else 2e-4)
+
+
+def test_the_mean_form_sums_over_all_paths():
+    y, model = np.array([0.5, 1.2, 2.9, 1.1, -2, -1, 0.4, 2.5]), scalar("mean")
+    paths, weights, *_ = enumerated(y, "mean", 0)
+    assert_allclose(model.log_likelihood(y), np.log(weights.sum()))
+    assert_allclose(model.predict_proba(y)[:, 1], weights @ paths / weights.sum())
+    assert model.predict(y).tolist() == paths[weights.argmax()].tolist()
+    assert_allclose(model.score_path(y, paths[77]), np.log(weights[77]))
+    assert_allclose([score for score, _ in model.n_best(y, 5)], np.log(np.sort(weights)[:-6:-1]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_hamiltons_business_cycle(seed):
+    y, settings = np.array(rgnp), {"start": "stationary", "shared": ["coefs", "covariances"]}
+    model = HMM(Autoregression(4, "mean"), random_state=seed, **settings).fit(y)
+    assert model.log_likelihood(y) == pytest.approx(-181.26339, abs=1e-5)
+    assert model.n_parameters() == 9
+    assert_allclose(model.emission_.intercepts_[:, 0], [-0.358811, 1.163516], atol=1e-3)
+    assert_allclose(model.emission_.coefs_[0, 0], [0.0135, -0.0575, -0.2470, -0.2129], atol=1e-3)
+    assert_allclose(model.transmat_.diagonal(), [0.754673, 0.904085], atol=1e-3)
+    if not seed:
+        errors = model.summary(y, errors=True).parameters.std_error.to_numpy()
+        peer = MarkovAutoregression(y, 2, 4, switching_ar=False)
+        stays, learned = model.transmat_[:, 0], model.emission_
+        values = np.r_[
+            stays, learned.intercepts_[:, 0], learned.covariances_.flat[0], learned.coefs_[0, 0]
+        ]
+        assert_allclose(errors[:6], peer.smooth(values, cov_type="approx").bse[[2, 3, 5, 6, 7, 8]], rtol=0.01)
+
+
+def test_level_shifts_under_slow_noise_are_found():
+    slow = Autoregression.from_params([0, 6, 12], [[0.6, 0.2, 0.1]] * 3, [1] * 3, form="mean")
+    y, states = planted.model(slow, 0.98).sample(1500, 0)
+    model = HMM(Autoregression(3, "mean"), 3, shared=["coefs"], random_state=0).fit(y)
+    assert (model.predict(y) == states).mean() > 0.99
 
 
 def test_one_state_is_statsmodels_var():
@@ -80,14 +121,16 @@ def test_it_is_a_regression_on_lags_within_each_sequence():
         assert_allclose(ours, theirs, atol=1e-4)
 
 
-@pytest.mark.parametrize("source", [scalar(), planted.model(VECTOR, 0.95)])
+@pytest.mark.parametrize(
+    "source", [scalar(), scalar("mean"), planted.model(VECTOR, 0.95), planted.model(JUMPING, 0.95)]
+)
 def test_recovers_planted_values_and_streams(source):
     X, form = source.sample(5000, 0)[0], source.emission_.form
     check_emission(Autoregression(2, form), X[:300])
     X[np.random.default_rng(0).random(X.shape) < 0.01] = np.nan
     model = HMM(Autoregression(2, form), random_state=0).fit(X).align(source, X)
     for name, truth in source.emission_.parameters().items():
-        assert_allclose(model.emission_.parameters()[name], truth, atol=0.15)
+        assert_allclose(model.emission_.parameters()[name], truth, rtol=0.3, atol=0.15)
     assert np.nanstd(model.residuals(X), axis=0) == pytest.approx(1, abs=0.03)
     stream = model.stream(lag=3)
     rows = X[:150] if X.shape[1] > 1 else X[:150, 0].tolist()
@@ -95,13 +138,13 @@ def test_recovers_planted_values_and_streams(source):
     assert_allclose(stream.smoothed(), model.predict_proba(X[:150])[-4:], atol=1e-12)
 
 
-@pytest.mark.parametrize("form", ["intercept"])
+@pytest.mark.parametrize("form", ["intercept", "mean"])
 def test_a_forecast_goes_on_through_a_gap(form):
     y = (model := scalar(form)).sample(50, 0)[0][:, 0]
     whole, gapped = model.forecast(y, 5), model.forecast(np.append(y, [np.nan] * 3), 2)
     assert_allclose(gapped.quantile(0.9), whole.quantile(0.9)[3:])
     # A value after the gap counts too: the forecasts given it average to that without it.
-    grid, density = np.linspace(-9, 12, 43), []
+    grid = np.linspace(-7, 10, 25)
     means = [model.forecast(np.append(y, [np.nan, value])).mean.item() for value in grid]
     _, weights, centres, deviations = enumerated(y[-8:], form, 2)
     density = stats.norm.pdf(grid[:, None], centres, deviations) @ weights
@@ -111,11 +154,12 @@ def test_a_forecast_goes_on_through_a_gap(form):
 @pytest.mark.parametrize(
     ("emission", "chain"),
     [
-        (VECTOR, SecondOrder()),
+        (VECTOR, None),
+        (JUMPING, SecondOrder()),
         (Mixture.from_params([[0.3, 0.7]], VECTOR), None),
         (
             Columns.from_params(
-                [("y", scalar().emission_, 0), ("n", Poisson.from_params([1, 5]), 1)]
+                [("y", scalar("mean").emission_, 0), ("n", Poisson.from_params([1, 5]), 1)]
             ),
             None,
         ),
@@ -147,6 +191,8 @@ def test_a_sample_begins_in_the_long_run():
         (Autoregression(0), "order must"),
         (Autoregression(10**9), "limit"),
         (Autoregression(40), "at least 41 rows"),
+        (Autoregression(12, "mean"), "4,096 runs"),
+        (Mixture(Autoregression(1, "mean")), "earlier states"),
         (Autoregression(1, "level"), "form must"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import dask
 import dask.bag
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +24,7 @@ from hmmkit.emissions import (
     Regression,
     ZeroInflated,
 )
+from hmmkit.plots import DensityDisplay
 from tests import planted
 from tests.emissions.plugins import Laplace
 
@@ -53,6 +55,11 @@ CASES = {
         "zero_probs",
     ),
     "lags": (Autoregression(), Autoregression.from_params([0, 3], [0.5, 0.5], [1, 1]), "coefs"),
+    "hamilton": (
+        Autoregression(2, "mean"),
+        Autoregression.from_params([0, 4], [[0.5, 0.2]] * 2, [1, 1], form="mean"),
+        "coefs",
+    ),
     "plugin": (Laplace(), laplace, "widths"),
 }
 
@@ -94,6 +101,14 @@ def test_every_chain(case, chain, rng):
         assert abs(np.nanstd(np.concatenate(model.residuals(X, 0))) - 1) < 0.1
 
 
+def test_densities_are_drawn(case):
+    if not isinstance(case.blank, Laplace):
+        curves = DensityDisplay.from_estimator(case.model, case.X).densities
+        plt.close("all")
+        step = np.diff(curves.index)[0] if curves.index.dtype.kind == "f" else 1
+        assert 0.7 < curves.to_numpy().sum() * step < 1.1
+
+
 def test_partial_labels(case, rng):
     labels = [np.where(rng.random(200) < 0.1, states, np.nan) for states in case.states]
     assert (
@@ -106,6 +121,8 @@ def test_in_columns_and_mixtures(case, rng):
     X = [x.assign(w=rng.normal(s)) for x, s in zip(case.X, case.states, strict=True)]
     both = Columns([("w", Gaussian(), "w"), ("y", case.blank, [*case.X[0]])])
     assert case.accuracy(HMM(both, random_state=0).fit(X), X) > 0.9
+    if case.blank.memory:
+        return
     mixed = HMM(Mixture(case.blank), n_init=3, tol=1e-5, random_state=0).fit(case.X)
     assert mixed.score(case.X) > case.model.score(case.X) - 0.002
 
