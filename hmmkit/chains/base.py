@@ -152,6 +152,14 @@ class Chain(Component, ABC):
         """Find `columns` in the user's table."""
         return [] if self.columns is None else positions(table, self.columns)
 
+    def plain_base(self) -> "Markov":
+        """Give `base`, or a chain without constraints."""
+        from hmmkit.chains.markov import Markov
+
+        if not isinstance(self.base, Markov | None):
+            raise TypeError(f"base must be a Markov, not {self.base!r}.")
+        return Markov() if self.base is None else self.base
+
     def plain_chain(
         self,
         states: Sequence[Hashable],
@@ -159,13 +167,8 @@ class Chain(Component, ABC):
         startprob: ArrayLike | None,
         transmat: ArrayLike | None,
     ) -> "Markov":
-        """Give the chain on which to search for starts: `base`, set up for the states."""
-        from hmmkit.chains.markov import Markov
-
-        base = Markov() if self.base is None else self.base
-        if not isinstance(base, Markov):
-            raise TypeError(f"base must be a Markov, not {base!r}.")
-        return base.setup(states, tied, startprob, transmat)
+        """Give the chain on which to search for starts; the arguments are `Markov.setup`'s."""
+        return self.plain_base().setup(states, tied, startprob, transmat)
 
     def refined(self, plain: "Markov", X: Floats | None) -> "Chain":
         """Give a copy that starts from a plain chain, or from its own starting values."""

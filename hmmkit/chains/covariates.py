@@ -1,13 +1,10 @@
 """A chain whose transitions depend on columns of the data."""
 
-from collections.abc import Hashable, Mapping
-
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from hmmkit.chains.base import start_pull
-from hmmkit.chains.inputs import WithInputs
+from hmmkit.chains.inputs import Values, WithInputs
 from hmmkit.chains.markov import Markov
 from hmmkit.checks import check_amount
 from hmmkit.data.tables import ColumnChoice
@@ -97,9 +94,7 @@ class Covariates(WithInputs):
         """The transitions at the covariates' means."""
         return np.asarray(self.transitions(self.centre_[None])[0])
 
-    def transmat_at(
-        self, covariates: Mapping[Hashable, ArrayLike] | pd.DataFrame | ArrayLike
-    ) -> Floats:
+    def transmat_at(self, covariates: Values) -> Floats:
         """Give the transitions at some values of the covariates.
 
         Parameters
@@ -113,9 +108,7 @@ class Covariates(WithInputs):
         """
         return self.transitions(self.inputs_at(covariates))
 
-    def stationary_at(
-        self, covariates: Mapping[Hashable, ArrayLike] | pd.DataFrame | ArrayLike
-    ) -> Floats:
+    def stationary_at(self, covariates: Values) -> Floats:
         """Give the stationary distributions of `transmat_at`, of shape (n_rows, n_states)."""
         return stationary(self.transmat_at(covariates))
 

@@ -1,6 +1,7 @@
 """What the chains that regress their moves on covariates share."""
 
 from collections.abc import Hashable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,9 @@ from hmmkit.data.tables import ColumnChoice, Table, listed
 from hmmkit.engine.arrays import Floats
 from hmmkit.model.component import Extras, Labels, Statistics
 from hmmkit.model.linear import Scaling
+
+# Values of the covariates, by name or by position.
+Values: TypeAlias = Mapping[Hashable, ArrayLike] | pd.DataFrame | ArrayLike
 
 
 class WithInputs(Chain):
@@ -59,9 +63,7 @@ class WithInputs(Chain):
         """The standardisation and the penalty."""
         return Scaling(self.centre_, self.scale_, self.penalty)
 
-    def inputs_at(
-        self, covariates: Mapping[Hashable, ArrayLike] | pd.DataFrame | ArrayLike
-    ) -> Floats:
+    def inputs_at(self, covariates: Values) -> Floats:
         """Encode values that a user gives by name or by position."""
         table = frames.to_pandas(covariates) if frames.library_of(covariates) else covariates
         if isinstance(table, Mapping):
