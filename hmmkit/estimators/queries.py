@@ -193,8 +193,8 @@ class Queries(ModelEstimator, Labelling):
             Its rows and its columns are those of ``summary().parameters``. It is NaN for a value
             that is fixed, on the edge of its range, or not determined by the data.
         """
-        uncertainty = Uncertainty(self, X)
-        return uncertainty.covariance(summarise(self, X, {}, None).parameters.index)
+        index = self.summary(X).parameters.index
+        return pd.DataFrame(Uncertainty(self, X).covariance(), index, index)
 
     def interval(
         self, X: Data, function: Callable[[Self], ArrayLike], level: float = 0.95
