@@ -5,7 +5,7 @@ again. Afterwards ``ax_`` and ``figure_`` are the matplotlib objects.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,10 +13,12 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import ndtri
 
 from hmmkit.analysis.forecast import blends_in_state
+from hmmkit.chains.inputs import WithInputs
 from hmmkit.data.sequences import Data
 from hmmkit.data.tables import positions
 from hmmkit.engine.arrays import Array, Floats
@@ -24,6 +26,7 @@ from hmmkit.estimators.queries import Queries
 
 __all__ = [
     "ConvergenceDisplay",
+    "CovariateDisplay",
     "DensityDisplay",
     "ProbabilityDisplay",
     "ResidualDisplay",
@@ -176,6 +179,105 @@ class TransitionDisplay(_Display):
             ax.set_yticks(range(n), names)
         for (i, j), p in np.ndenumerate(self.transmat) if n <= 8 else ():
             ax.text(j, i, f"{p:.3f}", ha="center", va="center", color="w" if p > 0.5 else "k")
+
+
+@dataclass
+class CovariateDisplay(_Display):
+    """Stationary or transition probabilities against a covariate, with confidence bands.
+
+    Parameters
+    ----------
+    probabilities, lower, upper : DataFrame
+        A row for each value of the covariate, and a column for each state or move.
+    """
+
+    probabilities: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Queries,
+        X: Data,
+        column: Hashable = None,
+        *,
+        kind: str = "stationary",
+        others: Mapping[Hashable, ArrayLike] | None = None,
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Plot the chain's ``stationary_at`` or ``transmat_at`` over a covariate's range.
+
+        Parameters
+        ----------
+        estimator : HMM or HMMTagger
+            Fitted, with a chain that has covariates.
+        X : sequence or list of sequences
+            The data of the fit.
+        column : name or position, optional
+            By default the first covariate.
+        kind : {"stationary", "transitions"}, default="stationary"
+            "transitions" has a curve for each possible move to another state.
+        others : dict, optional
+            Values of the other covariates, which otherwise take their means.
+        level : float, default=0.95
+        ax : matplotlib Axes, optional
+        """
+        if kind not in ("stationary", "transitions"):
+            raise ValueError(f'kind must be "stationary" or "transitions", not {kind!r}.')
+        grid = _covariate_grid(estimator._read(X).frame(), chain := _with_inputs(estimator), column)
+        values, states = {**(others or {}), grid.name: grid}, [*map(str, estimator.states_)]
+        moves = chain.transmat_at(values).any(axis=0) & ~np.eye(len(states), dtype=bool)
+
+        def curves(model: Queries) -> Floats:
+            if kind == "stationary":
+                return np.asarray(_with_inputs(model).stationary_at(values))
+            return np.asarray(_with_inputs(model).transmat_at(values)[:, moves])
+
+        labels = pd.Index(states, name="state")
+        if kind == "transitions":
+            labels = pd.Index(
+                [f"{states[i]} → {states[j]}" for i, j in np.argwhere(moves)], name="move"
+            )
+        tables = curves(estimator), *estimator.interval(X, curves, level)
+        return cls(*(pd.DataFrame(table, grid, labels) for table in tables)).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        x, labels = self.probabilities.index, self.probabilities.columns
+        levels = x.dtype.kind != "f"
+        for k, label in enumerate(labels):
+            curve, ends = self.probabilities[label], (self.lower[label], self.upper[label])
+            at = np.arange(len(x)) + 0.5 * (k + 0.5) / len(labels) - 0.25 if levels else x
+            ax.plot(at, curve, "o" if levels else "-", color=f"C{k}", label=label)
+            if levels:
+                ax.vlines(at, *ends, color=f"C{k}")
+            else:
+                ax.fill_between(at, *ends, color=f"C{k}", alpha=0.2, linewidth=0)
+        if levels:
+            ax.set_xticks(range(len(x)), [*map(str, x)])
+        what = "stationary" if labels.name == "state" else "transition"
+        ax.set(xlabel=str(x.name), ylabel=f"{what} probability")
+        ax.set_ylim(bottom=0)
+        ax.legend(title=labels.name, **_BESIDE)
+
+
+def _with_inputs(estimator: Queries) -> WithInputs:
+    if not (isinstance(chain := estimator.chain_, WithInputs) and chain.covariate_names()):
+        raise ValueError(f"This plot needs a chain with covariates, not {chain!r}.")
+    return chain
+
+
+def _covariate_grid(table: pd.DataFrame, chain: WithInputs, column: Hashable) -> pd.Index:
+    """Give a covariate's levels, or even steps over its range, under its name."""
+    names = chain.covariate_names()
+    name = names[0] if column is None else _column(table, column).name
+    if name not in names:
+        raise ValueError(f"The covariates are {names}, and not {name!r}.")
+    if chain.levels_ and (levels := chain.levels_[names.index(name)]):
+        return pd.Index(levels, object, name=name)
+    values = table[name].astype(float)
+    return pd.Index(np.linspace(values.min(), values.max(), 50), name=name)
 
 
 @dataclass

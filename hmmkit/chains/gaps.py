@@ -122,14 +122,19 @@ def _binned(gaps: Floats, moves: Floats) -> tuple[Floats, Floats]:
 
 
 def rough_rates(transmat: Floats, jumps: Mask, gaps: Floats) -> Floats:
-    """Give rates at which each state is left within `gaps` about as often as under `transmat`."""
+    """Give rates at which each pair of states mixes within `gaps` as much as under `transmat`.
+
+    Two states alone have chances of leaving that add up to 1 - exp(-gap × their rates' sum).
+    """
     if not (gaps := gaps[gaps > 0]).size:
         if jumps.any():
             raise ValueError("No time passes within any sequence of X, so it shows no rates.")
         return np.zeros(jumps.shape)
     gaps = np.quantile(gaps, np.linspace(0.005, 0.995, 100))
-    trials = np.geomspace(1e-4 / gaps[-1], 3 / gaps[0], 200)
-    leaving = -np.expm1(-np.outer(trials, gaps)).mean(axis=1)
-    exits = np.interp((1 - transmat.diagonal()).clip(1e-4, 0.9), leaving, trials)
-    shares = jumps * (transmat + 0.02 * (transmat * jumps).sum(axis=1, keepdims=True) + 1e-9)
-    return np.asarray(exits[:, None] * shares / (shares.sum(axis=1, keepdims=True) + _LEAST))
+    sums = np.geomspace(1e-6 / gaps[-1], 3 / gaps[0], 200)
+    mixing = -np.expm1(-np.outer(sums, gaps)).mean(axis=1)
+    # No rate starts so low that its jump would have no count from which to recover.
+    moves = transmat + 0.01 * (1 - transmat.diagonal()[:, None]) / len(jumps) + 1e-6
+    leaving = moves / (moves + moves.diagonal()[:, None])
+    both = leaving + leaving.T
+    return np.asarray(jumps * np.interp(both.clip(max=0.9), mixing, sums) * leaving / both)

@@ -1,5 +1,6 @@
 """What the chains that regress their moves on covariates share."""
 
+from abc import abstractmethod
 from collections.abc import Hashable, Mapping
 from typing import TypeAlias
 
@@ -63,9 +64,24 @@ class WithInputs(Chain):
         """The standardisation and the penalty."""
         return Scaling(self.centre_, self.scale_, self.penalty)
 
+    def covariate_names(self) -> list[Hashable]:
+        """Give the covariates' labels in the data of the fit, or else as the settings have them."""
+        return self.names_ or listed(self._covariates())
+
+    @abstractmethod
+    def transmat_at(self, covariates: Values) -> Floats:
+        """Give the transitions at some values, of shape (n_rows, n_states, n_states)."""
+
+    @abstractmethod
+    def stationary_at(self, covariates: Values) -> Floats:
+        """Give the long-run shares at some values, of shape (n_rows, n_states)."""
+
     def inputs_at(self, covariates: Values) -> Floats:
         """Encode values that a user gives by name or by position."""
         table = frames.to_pandas(covariates) if frames.library_of(covariates) else covariates
+        names = self.covariate_names()
+        if isinstance(table, pd.Series) and any(isinstance(label, str) for label in table.index):
+            table = table.to_dict()
         if isinstance(table, Mapping):
             columns = np.broadcast_arrays(
                 *(np.atleast_1d(np.array(v, object)) for v in table.values())
@@ -73,7 +89,6 @@ class WithInputs(Chain):
             table = pd.DataFrame(
                 dict(zip(table, columns, strict=True)), range(len(columns[0]) if columns else 1)
             )
-        names = self.names_ or listed(self._covariates())
         if isinstance(table, pd.DataFrame):
             strangers = [name for name in table.columns if name not in names]
             if strangers and not set(names) <= set(table.columns):

@@ -6,13 +6,15 @@ from scipy import sparse
 
 from hmmkit.chains.base import Chain
 from hmmkit.chains.markov import Markov
+from hmmkit.checks import check_count
 from hmmkit.engine import stationary
-from hmmkit.engine.arrays import Floats, Ints, Mask, dense
+from hmmkit.engine.arrays import Floats, Ints, Mask
 from hmmkit.model.component import Statistics
 from hmmkit.model.domains import simplex_gradient
 from hmmkit.model.parameter import STATE_OR_START, Parameter
 
 MOST_STATES = 200  # There is a probability for each triple of them.
+MOST_TIED_STATES = 30  # A stationary start solves a dense system in their pairs.
 
 
 class SecondOrder(Chain):
@@ -58,6 +60,8 @@ class SecondOrder(Chain):
             raise ValueError(f"smoothing must be positive, not {self.smoothing}.")
         if (n := len(transmat)) > MOST_STATES:
             raise ValueError(f"SecondOrder takes up to {MOST_STATES} states, not {n:,}.")
+        if self.tied_:
+            check_count('With start="stationary", n_states', n, 1, MOST_TIED_STATES)
         self.transmat_, self.triples_ = transmat, np.tile(transmat, (n + 1, 1, 1))
         self.labels_ = np.tile(np.arange(n), n + 1)
 
@@ -87,11 +91,18 @@ class SecondOrder(Chain):
         first_move[-1] = self.tied_
         return super().implied() | {"triples": first_move}
 
+    def _pair_transmat(self) -> Floats:
+        """Give the moves between pairs of states, without the beginning."""
+        n = len(self.startprob_)
+        moves = np.zeros((n * n + n, n * n))
+        moves[self._arcs()] = self.triples_.ravel()
+        return moves[:-n]
+
     def refresh(self) -> None:
         """Let a stationary sequence begin with a stationary pair."""
         if self.tied_:
-            n = len(self.startprob_)
-            pairs = stationary(dense(self.transitions(None)[:-n, :-n])).reshape(n, n)
+            pairs = stationary(self._pair_transmat()).reshape(self.transmat_.shape)
+            pairs *= self.transmat_ > 0
             self.startprob_ = pairs.sum(axis=1)
             self.triples_ = np.vstack((self.triples_[:-1], [pairs / self.startprob_[:, None]]))
 
@@ -99,13 +110,28 @@ class SecondOrder(Chain):
         return moves[self._arcs()].reshape(self.triples_.shape)
 
     def solves_constraints(self) -> bool:
-        """Tell that it does, unless the start is stationary."""
-        return not self.tied_
+        """Tell that it does, unless a stationary start comes with fixed values."""
+        return not (self.tied_ and self.held_)
 
     def update(self, stats: Statistics) -> None:
         """Set the probabilities in proportion to the smoothed counts."""
         counts = self._counts(stats["moves"]) + self.smoothing * self.transmat_
-        self.triples_ = counts / counts.sum(axis=2, keepdims=True)
+        if self.tied_:
+            self._update_tied(counts[:-1], stats)
+        else:
+            self.triples_ = counts / counts.sum(axis=2, keepdims=True)
+
+    def _update_tied(self, counts: Floats, stats: Statistics) -> None:
+        """Take the step of a plain chain on the pairs, whose start is stationary."""
+        n, first = len(counts), self._counts(stats["moves"])[-1]
+        lone = np.maximum(self.collapse(stats["first"]) - first.sum(axis=1), 0)
+        first += lone[:, None] * self.triples_[-1]  # Sequences of one step have no pair to show.
+        arcs = tuple(ends[: counts.size] for ends in self._arcs())
+        transmat, moves = self._pair_transmat(), np.zeros((n * n, n * n))
+        moves[arcs] = counts.ravel()
+        pairs = Markov().setup(range(n * n), True, None, transmat / transmat.sum(axis=1)[:, None])
+        pairs.update({"moves": moves, "first": first.ravel()})
+        self.triples_[:-1] = pairs.transmat_[arcs].reshape(counts.shape)
 
     def expected_gradient(self, X: None, moves: Floats) -> dict[str, Floats]:  # type: ignore[override]
         """Differentiate by the probabilities, from the counts."""
@@ -119,5 +145,6 @@ class SecondOrder(Chain):
 
     def log_prior(self) -> float:
         """Give the log-density of the smoothing prior, relative to its peak."""
-        ratios = (self.triples_ + 1e-300) / (self.transmat_ + 1e-300)
+        learned = self.triples_[:-1] if self.tied_ else self.triples_
+        ratios = (learned + 1e-300) / (self.transmat_ + 1e-300)
         return float(self.smoothing * (self.transmat_ * np.log(ratios)).sum())

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.sparse import eye_array
+from scipy.sparse.linalg import spsolve
 from scipy.special import expit, logsumexp
 
 from hmmkit import HMM, HMMTagger
+from hmmkit.analysis.information import Likelihood
 from hmmkit.chains import Covariates, SecondOrder, SemiMarkov
 from hmmkit.emissions import Gaussian
 from tests import planted
@@ -105,3 +108,41 @@ def test_covariates_are_recovered_in_their_own_unit(supervised, rng):
     assert_allclose(moves[:, [0, 1], [1, 0]], expit([[-2, -1], [-0.5, -2]]), atol=0.03)
     ahead = model.forecast(X, future=[[1e6 + 1000, np.nan]]).states
     assert_allclose(ahead, model.filter(X)[-1:] @ moves[1])
+
+
+@pytest.mark.parametrize(("stay", "max_age"), [(3000, None), (100, 20)])
+def test_long_stays_have_their_true_means(stay, max_age, rng):
+    path = np.arange(7).repeat(stay) % 2
+    data = 8.0 * path + rng.normal(size=len(path))
+    model = HMM(Gaussian(), chain=SemiMarkov(max_age=max_age), random_state=0).fit(data)
+    # The last stay is cut short, so it counts toward the time but not toward the exits.
+    expected = pytest.approx([stay * 4 / 3, stay], rel=0.27)
+    assert model.chain_.durations_ == expected
+    assert model.summary().states["duration"].to_numpy() == expected
+    assert 1 / (1 - model.transmat_.diagonal()) == expected
+    moves = model.chain_.transitions(None)
+    own = np.flatnonzero(model.chain_.labels_ == 1)
+    visits = spsolve((eye_array(len(own)) - moves[own][:, own]).tocsc(), np.ones(len(own)))
+    assert visits[0] == pytest.approx(model.chain_.durations_[1])
+
+
+@pytest.mark.parametrize("chain", [SemiMarkov(2, max_age=30), SecondOrder(1)], ids=repr)
+def test_a_stationary_start_makes_every_step_alike(chain):
+    data, _ = regular_stays(80, 0)
+    X = list(data[: len(data) // 15 * 15].reshape(-1, 15, 1))
+    model = HMM(Gaussian(), chain=chain, start="stationary", random_state=0).fit(X)
+    window, unseen = X[3][:8], np.full((11, 1), np.nan)
+    assert model.log_likelihood(np.vstack((unseen, window))) == pytest.approx(
+        model.log_likelihood(window)
+    )
+    assert_allclose(model.predict_proba(unseen), np.tile(model.startprob_, (11, 1)))
+    assert (np.diff(model.history_) >= 0).all()
+    likelihood = Likelihood(model._model.copy(), model._model.read(model._read(X)), False, 1)
+
+    def height(step):
+        with likelihood.moved(step):
+            prior = likelihood.model.chain.log_prior()
+        return likelihood.value(step) + prior
+
+    nudges = 0.02 * np.eye(likelihood.size)
+    assert max(map(height, [*nudges, *-nudges])) < height(0 * nudges[0]) + 1e-3
