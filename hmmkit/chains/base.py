@@ -1,7 +1,7 @@
 """The protocol that every chain follows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +10,8 @@ from scipy import sparse
 
 from hmmkit.chains import scoring
 from hmmkit.data.tables import ColumnChoice, Table, positions
-from hmmkit.engine import stationary
-from hmmkit.engine.arrays import Floats, Ints, Mask, dense
+from hmmkit.engine import Counts, Lazy, stationary
+from hmmkit.engine.arrays import Floats, Ints, Mask, Sums, dense
 from hmmkit.model import given
 from hmmkit.model.component import TINY, Component, Extras, Statistics, slots
 from hmmkit.model.coordinates import count_free
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from hmmkit.chains.markov import Markov
 
 STARTPROB = Parameter("startprob", ("state",), "simplex")
+
+# Takes a slice of steps and their posteriors, and gives what is to be added up.
+Collect = Callable[[slice, Floats], Sums]
 
 
 class Chain(Component, ABC):
@@ -113,6 +116,15 @@ class Chain(Component, ABC):
         if self.held_:
             self.restore_held()
         self.refresh()
+
+    def expected_counts(
+        self, loglik: Lazy, offsets: Ints, weights: Floats | None, collect: Collect
+    ) -> Counts | None:
+        """Run a quicker E-step than the engine's, if a chain with `labels_` has one; or give None.
+
+        `loglik` and the posteriors that `collect` gets are in the model's states.
+        """
+        return None
 
     def note_flows(self, moves: Floats) -> None:
         """Keep the expected moves in some data, by which `shares` and `stays` then go."""

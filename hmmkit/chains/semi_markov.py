@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import betainc
 
-from hmmkit.chains.base import Chain
+from hmmkit.chains.ages import expected_stays
+from hmmkit.chains.base import Chain, Collect
 from hmmkit.chains.markov import Markov
 from hmmkit.checks import check_count
+from hmmkit.engine import Counts, Lazy
 from hmmkit.engine.arrays import Floats, Ints, Mask, log
 from hmmkit.model import numerical
 from hmmkit.model.component import TINY, Statistics
@@ -152,20 +154,39 @@ class SemiMarkov(Chain):
         hazards[-1] = np.where(far, 1 - odds, 1 / (tail_mean - last + 1))
         return np.where(x < 0, 0, hazards.clip(1e-100, 1 - 1e-12))
 
-    def transitions(self, X: None) -> Floats:  # type: ignore[override]
-        """Give the moves to the next age, and to the first age of another state."""
-        hazards, n = self.hazards(), len(self.durations_)
-        here = np.arange(size := hazards.size)
-        older = np.where(here + n < size, here + n, here)
-        if self.tied_:
-            hazards = np.vstack((hazards, 1 / remaining_stays(hazards)))
-            here, older = np.arange(2 * size), np.append(older, older + size)
-        leaving = (hazards * self.switches_.any(axis=1)).ravel()
-        exits = leaving[:, None] * self.switches_[self.labels_]
-        sources, targets = exits.nonzero()
+    def _leaving(self) -> Floats:
+        """Give each engine state's chance of ending a stay, as (n_copies, n_ages, n_states)."""
+        hazards = self.hazards()
+        copies = [hazards, 1 / remaining_stays(hazards)] if self.tied_ else [hazards]
+        return np.asarray(copies * self.switches_.any(axis=1))
+
+    def _moves(self, lasting: Floats, exits: Floats) -> Floats:
+        """Lay out a value for each move to the next age, and to the first age of another state."""
+        here = np.arange(size := lasting.size).reshape(lasting.shape)
+        older = np.concatenate((here[:, 1:], here[:, -1:]), axis=1)
+        sources, targets = (exits := exits.reshape(size, -1)).nonzero()
         arcs = np.append(here, sources), np.append(older, targets)
-        weights = np.append(1 - leaving, exits[sources, targets])
-        return sparse.csr_array((weights, arcs), (len(here),) * 2)
+        return sparse.csr_array((np.append(lasting, exits[sources, targets]), arcs), (size, size))
+
+    def transitions(self, X: None) -> Floats:  # type: ignore[override]
+        """Give the moves between the pairs of a state and an age."""
+        leaving = self._leaving()
+        return self._moves(1 - leaving, leaving[..., None] * self.switches_)
+
+    def expected_counts(
+        self, loglik: Lazy, offsets: Ints, weights: Floats | None, collect: Collect
+    ) -> Counts | None:
+        """Count the stays by their lengths, which is all that the moves' likelihood depends on."""
+        leaving, n = self._leaving().mT, len(self.durations_)
+        chain = self.startprob_, leaving.reshape(-1, leaving.shape[2]), self.switches_
+        if (stays := expected_stays(*chain, loglik, offsets, weights, collect)) is None:
+            return None
+        ended, lasted = (counts.reshape(leaving.shape).mT for counts in (stays.ended, stays.lasted))
+        targets = stays.switched / np.maximum(stays.switched.sum(axis=1, keepdims=True), 1e-300)
+        first = np.zeros(len(self.labels_))
+        first[self.entries()] = stays.first
+        moves = self._moves(lasted, ended[..., None] * targets.reshape(-1, 1, n, n))
+        return Counts(stays.totals, first, moves, stays.collected)
 
     def expand(self, path: Ints, offsets: Ints) -> Ints | None:
         """Pair each state with the age of its stay."""

@@ -8,10 +8,12 @@ from scipy.sparse import eye_array
 from scipy.sparse.linalg import spsolve
 from scipy.special import expit, logsumexp
 
-from hmmkit import HMM, HMMTagger
+from hmmkit import HMM, HMMTagger, engine
 from hmmkit.analysis.information import Likelihood
-from hmmkit.chains import Covariates, SecondOrder, SemiMarkov
+from hmmkit.chains import Covariates, Markov, SecondOrder, SemiMarkov, ages
+from hmmkit.data.batch import Batch
 from hmmkit.emissions import Gaussian
+from hmmkit.learning import steps
 from tests import planted
 
 
@@ -146,3 +148,38 @@ def test_a_stationary_start_makes_every_step_alike(chain):
 
     nudges = 0.02 * np.eye(likelihood.size)
     assert max(map(height, [*nudges, *-nudges])) < height(0 * nudges[0]) + 1e-3
+
+
+@pytest.mark.parametrize("start", ["auto", "stationary"])
+@pytest.mark.parametrize(("max_age", "block"), [(5, 50), (16, 1 << 20), (None, 999)])
+def test_the_sweeps_over_ages_match_the_general_engine(start, max_age, block, monkeypatch):
+    data = planted.model(Gaussian.from_params([0, 2, 60], [1, 1, 1]), 0.85).sample(900, 0)[0]
+    chain = SemiMarkov([1, 1, 1] if max_age == 5 else [1, 2, 1], max_age, Markov(last=[0, 1, 2]))
+    model = HMM(Gaussian(), 3, chain=chain, start=start, tol=1e-3, random_state=0).fit(data)._model
+    batch = Batch(data, None, np.array([0, 1, 1, 300, 333, 900]), weights=np.arange(1.0, 6))
+    monkeypatch.setattr(ages, "_BLOCK_VALUES", block)
+    with monkeypatch.context() as patch:
+        patch.delattr(engine, "expected_counts")
+        quick = steps.expect(model, batch)
+    monkeypatch.setattr(SemiMarkov, "expected_counts", lambda *_: None)
+    general = steps.expect(model, batch)
+    assert quick["log_likelihood"] == pytest.approx(general["log_likelihood"], 1e-12)
+    for name, sums in general["emission"].items():
+        assert_allclose(quick["emission"][name], sums, 1e-9, 1e-8)
+    assert_allclose(quick["chain"]["first"], general["chain"]["first"], atol=1e-10)
+    found, expected = (stats["chain"]["moves"].toarray() for stats in (quick, general))
+    assert_allclose(found[:, 3:], expected[:, 3:], atol=1e-8)
+    assert_allclose(found.sum(axis=1), expected.sum(axis=1), atol=1e-8)
+    assert_allclose(*(m[:, :3].reshape(-1, 3, 3).sum(axis=0) for m in (found, expected)), atol=1e-8)
+
+
+def test_a_glitch_too_extreme_for_plain_probabilities_is_counted_exactly():
+    data = np.repeat([0.0, 100, 0, 100, 0], [20, 1, 20, 20, 20])[:, None]
+    model = HMM.from_params(
+        [0.5, 0.5],
+        planted.sticky(2, 0.9),
+        Gaussian.from_params([0, 100], [1, 1]),
+        chain=SemiMarkov(4),
+    )
+    stats = steps.expect(model._model, Batch(data, None, np.array([0, 81])))
+    assert stats["log_likelihood"] == pytest.approx(model.log_likelihood(data))
