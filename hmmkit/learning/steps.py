@@ -45,7 +45,19 @@ def _sweep(
                 stats["chain"] = add(stats["chain"], first)
         return stats
 
-    totals, first, moves, stats = engine.expected_counts(
+    counts, plain = (
+        None,
+        wide is None and batch.labels is None and model.emission.chain_weight_ == 1,
+    )
+    if plain and chain.labels_ is not None:
+        shape = batch.n_steps, model.n_states
+        counts = chain.expected_counts(
+            engine.Lazy(shape, partial(model.own_scores, batch, True)),
+            batch.offsets,
+            batch.weights,
+            lambda steps, shares: {"emission": emitted(batch.observations[steps], shares)},
+        )
+    totals, first, moves, stats = counts or engine.expected_counts(
         *model.inputs(batch)[:4], weights=batch.weights, collect=collect, n_jobs=n_jobs
     )
     if wide is not None:

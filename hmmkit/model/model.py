@@ -170,15 +170,19 @@ class Model:
 
     def scores(self, batch: Batch, ended: bool, steps: slice) -> Floats:
         """Give the log-likelihoods in the engine's states."""
+        scores = self.own_scores(batch, ended, steps)
+        return scores if self.chain.labels_ is None else self.expanded(scores)
+
+    def own_scores(self, batch: Batch, ended: bool, steps: slice) -> Floats:
+        """Give the log-likelihoods in the model's states."""
         chain, scores = self.chain, self.emission.log_likelihood(batch.observations[steps])
         if chain.last_ is not None and ended and batch.whole:
             offsets = batch.offsets
             ends = offsets[slice(*offsets.searchsorted((steps.start, steps.stop), "right"))]
             scores = scores.copy()
-            scores[
-                np.ix_(ends - 1 - steps.start, np.resize(~chain.last_, scores.shape[1]))
-            ] = -np.inf
-        return scores if chain.labels_ is None else self.expanded(scores)
+            barred = np.resize(~chain.last_, scores.shape[1])
+            scores[np.ix_(ends - 1 - steps.start, barred)] = -np.inf
+        return scores
 
     def posteriors(self, batch: Batch, n_jobs: int | None = None) -> Floats:
         """Give each state's probability at each step, of shape (n_steps, n_states)."""

@@ -89,7 +89,9 @@ def test_hamiltons_business_cycle(seed):
         values = np.r_[
             stays, learned.intercepts_[:, 0], learned.covariances_.flat[0], learned.coefs_[0, 0]
         ]
-        assert_allclose(errors[:6], peer.smooth(values, cov_type="approx").bse[[2, 3, 5, 6, 7, 8]], rtol=0.01)
+        assert_allclose(
+            errors[:6], peer.smooth(values, cov_type="approx").bse[[2, 3, 5, 6, 7, 8]], rtol=0.01
+        )
 
 
 def test_level_shifts_under_slow_noise_are_found():
