@@ -16,6 +16,7 @@ from hmmkit.data.batch import INDEX
 from hmmkit.data.tables import CellError, ColumnChoice, Table, encode_columns, listed, positions
 from hmmkit.engine import stationary
 from hmmkit.engine.arrays import Floats, Ints, Mask, dense
+from hmmkit.engine.buffers import buffer
 from hmmkit.model.component import Labels, Statistics
 from hmmkit.model.linear import Scaling
 from hmmkit.model.parameter import Parameter
@@ -306,11 +307,12 @@ class ContinuousTime(WithInputs):
         return gaps.groups(X[:, 0], self.centre_ + self._centred(X[:, 1:]), self.jumps_)
 
     def _matrices(self, X: Floats, exact: Mask) -> Floats:
-        found = np.empty((len(X), *self.rates_.shape))
-        for rows, inputs, spans in self._groups(X):
-            found[rows] = gaps.weights(self._rates(inputs), spans, exact).reshape(
-                -1, *found.shape[1:]
-            )
+        found, groups = buffer((len(X), *self.rates_.shape)), self._groups(X)
+        for rows, inputs, spans in groups:
+            part = gaps.weights(self._rates(inputs), spans, exact).reshape(-1, *found.shape[1:])
+            if len(groups) == 1 and isinstance(rows, slice):
+                return part
+            found[rows] = part
         return found
 
     def transitions(self, X: Floats) -> Floats:  # type: ignore[override]

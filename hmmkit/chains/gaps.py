@@ -12,8 +12,10 @@ from scipy import sparse
 
 from hmmkit.chains.uniformization import Exponentials
 from hmmkit.engine.arrays import Floats, Ints, Mask
+from hmmkit.engine.buffers import buffer
 
-_CACHED_VALUES = 1 << 16
+_GROUP_VALUES = 1 << 20  # Rows × states², or with covariates of their own × jumps × powers too.
+_POWERS = 16
 _CROWD = 24  # So many rows with the same covariates repay a call of their own.
 _NUDGE = 1e-6
 _LEAST = 1e-300
@@ -28,8 +30,8 @@ class Group(NamedTuple):
 
 
 def groups(gaps: Floats, inputs: Floats, jumps: Mask) -> list[Group]:
-    """Cover rows with groups that fit in the caches, and that share their rates where they can."""
-    size = max(2 * _CACHED_VALUES // jumps.size, 256)
+    """Cover rows with groups of a bounded size, and that share their rates where they can."""
+    size = max(_GROUP_VALUES // jumps.size, 256)
     if not inputs.size:
         parts = (slice(begin, begin + size) for begin in range(0, len(gaps), size))
         return [Group(rows, inputs[:1], gaps[None, rows]) for rows in parts]
@@ -44,7 +46,7 @@ def groups(gaps: Floats, inputs: Floats, jumps: Mask) -> list[Group]:
     ]
     alone = _cut(
         order[~crowded.repeat(np.diff(bounds))],
-        _CACHED_VALUES // (jumps.size * (jumps.sum() + 1)) + 1,
+        _GROUP_VALUES // (jumps.size * (jumps.sum() + 1) * _POWERS) + 1,
     )
     return found + [Group(rows, inputs[rows], gaps[rows, None]) for rows in alone]
 
@@ -77,7 +79,7 @@ def _with_entries(probs: Floats, rates: Floats, exact: Mask) -> Floats:
 def gradient(rates: Floats, gaps: Floats, exact: Mask, moves: Floats, jumps: Mask) -> Floats:
     """Differentiate ``sum(moves * log(weights))`` exactly, in the shape (n_matrices, n_jumps)."""
     probs = (exponentials := Exponentials(rates, gaps)).values
-    slopes = np.maximum(_with_entries(probs, rates, exact), _LEAST)
+    slopes = np.maximum(_with_entries(probs, rates, exact), _LEAST, out=buffer(probs.shape))
     np.divide(moves.reshape(probs.shape), slopes, out=slopes)
     by_entry = np.zeros(rates.shape)
     if exact.any():

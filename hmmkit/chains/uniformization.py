@@ -11,11 +11,28 @@ Moler and Van Loan (2003). Nineteen dubious ways to compute the exponential of a
 """
 
 import numpy as np
+from scipy.special import pdtrc
 
-from hmmkit.engine.arrays import Floats, Mask
+from hmmkit.engine import simd
+from hmmkit.engine.arrays import Floats, Ints, Mask
+from hmmkit.engine.buffers import buffer
+from hmmkit.engine.jit import kernel
+from hmmkit.engine.reductions import within
+from hmmkit.engine.tiles import scratch
 
-_MOST_JUMPS = 2.0  # The mean of the Poisson distribution, beyond which a gap is halved.
-_NEGLIGIBLE = 1e-15
+# The mean of the Poisson distribution beyond which a gap is halved. A power is cheap if many gaps
+# share it, and otherwise costs as much as a squaring.
+_MOST_JUMPS, _MOST_SHARED_JUMPS = 1.0, 16.0
+_NEGLIGIBLE = 1e-16
+# How many terms a mixture needs, for means up to each of these steps in a unit. The farthest state
+# takes up to n_states - 1 jumps more, since only then does its series begin.
+_STEPS = 2
+_TERMS = 1 + (
+    pdtrc(np.arange(100)[:, None], np.arange(1, 2 + _STEPS * _MOST_SHARED_JUMPS) / _STEPS)
+    > _NEGLIGIBLE
+).sum(axis=0)
+_WIDTH = 16
+_LANES = (0,) * _WIDTH
 
 
 class Exponentials:
@@ -35,15 +52,18 @@ class Exponentials:
     def __init__(self, rates: Floats, gaps: Floats) -> None:
         n, exits = rates.shape[-1], rates.sum(axis=2)
         self._speeds = speeds = exits.max(axis=1, keepdims=True) + 1e-300
-        jumps = gaps * speeds
-        halvings = np.maximum(np.frexp(jumps / _MOST_JUMPS)[1], 0)
-        self._weights = _poisson_probabilities(np.ldexp(jumps, -halvings), n)
-        self._powers = _powers(
-            (rates + (speeds - exits)[:, None] * np.eye(n)) / speeds[:, None],
-            self._weights.shape[1],
-        )
-        flat = self._powers.reshape(len(rates), -1, n * n)
-        self.values = (self._weights.mT @ flat).reshape(*gaps.shape, n, n)
+        self._means = means = gaps * speeds
+        if not within(means, 0, 1e300):
+            raise ValueError("Rates and gaps of time must be finite, and cannot be negative.")
+        halvings, most = np.zeros(0, int), _MOST_SHARED_JUMPS if gaps.shape[1] > 1 else _MOST_JUMPS
+        if (largest := means.max(initial=0)) > most:
+            halvings = np.maximum(np.frexp(means / most)[1], 0)
+            np.ldexp(means, -halvings, out=means)
+        self._counts = _TERMS[: int(min(most, largest) * _STEPS) + 1] + n - 1
+        jump = (rates + (speeds - exits)[:, None] * np.eye(n)) / speeds[:, None]
+        self._powers = _powers(jump, self._counts[-1])
+        self.values = buffer((*gaps.shape, n, n))
+        _mix(means, np.exp(-means), self._counts, self._powers, self.values)
         # For each round of squaring: the gaps that take part, and their matrices before it.
         self._squared: list[tuple[Mask, Floats]] = []
         for done in range(halvings.max(initial=0)):
@@ -61,7 +81,8 @@ class Exponentials:
             turned = np.ascontiguousarray(halves.mT)
             slopes[long] = outer @ turned + turned @ outer
         powers = self._powers
-        by_power = (self._weights @ slopes.reshape(*slopes.shape[:2], -1)).reshape(powers.shape)
+        by_power = np.zeros(powers.shape)
+        _unmix(self._means, np.exp(-self._means), self._counts, slopes, by_power)
         turned = np.ascontiguousarray(powers[:, 1].mT)
         for m in range(powers.shape[1] - 1, 1, -1):
             by_power[:, m - 1] += by_power[:, m] @ turned
@@ -70,18 +91,50 @@ class Exponentials:
         return (by_jump - by_jump.diagonal(0, 1, 2)[..., None]) / self._speeds[:, None]
 
 
-def _poisson_probabilities(means: Floats, n_states: int) -> Floats:
-    """Give those of 0, 1, ... along a new second axis, as far as any probability needs them."""
-    # The farthest state takes up to n_states - 1 jumps, and only then does its series begin.
-    largest, term, count = float(means.max(initial=0)), 1.0, 0
-    while term > _NEGLIGIBLE:
-        count += 1
-        term *= largest / count
-    found = np.empty((count + n_states, *means.shape))
-    found[0] = np.exp(-means)
-    for m in range(1, len(found)):
-        np.multiply(found[m - 1], means / m, out=found[m])
-    return found.swapaxes(0, 1)
+@kernel
+def _mix(means: Floats, firsts: Floats, counts: Ints, powers: Floats, values: Floats) -> None:
+    """Weight the powers by Poisson probabilities, of which that of zero is given."""
+    size, inverses = powers[0, 0].size, 1 / np.arange(1.0, powers.shape[1] + 1)
+    for matrix in range(len(means)):
+        for part in range(0, size, _WIDTH):
+            source, width = matrix * powers[0].size + part, size - part
+            for gap in range(means.shape[1]):
+                mean, weight, total = (
+                    means[matrix, gap],
+                    firsts[matrix, gap],
+                    simd.full(_LANES, 0.0),
+                )
+                for m in range(np.uintp(counts[np.uintp(mean * _STEPS)])):
+                    total += (
+                        simd.load_first(_LANES, powers, source + np.intp(m) * size, width, 0.0)
+                        * weight
+                    )
+                    weight *= mean * inverses[m]
+                simd.store_first(
+                    values, (matrix * means.shape[1] + gap) * size + part, width, total
+                )
+
+
+@kernel
+def _unmix(means: Floats, firsts: Floats, counts: Ints, slopes: Floats, by_power: Floats) -> None:
+    """Do the transpose of `_mix`."""
+    size, inverses = by_power[0, 0].size, 1 / np.arange(1.0, by_power.shape[1] + 1)
+    sums = scratch(len(inverses) * _WIDTH)
+    for matrix in range(len(means)):
+        for part in range(0, size, _WIDTH):
+            sums[:], width = 0, size - part
+            for gap in range(means.shape[1]):
+                mean, weight = means[matrix, gap], firsts[matrix, gap]
+                slope = simd.load_first(
+                    _LANES, slopes, (matrix * means.shape[1] + gap) * size + part, width, 0.0
+                )
+                for m in range(np.uintp(counts[np.uintp(mean * _STEPS)])):
+                    at = np.intp(m) * _WIDTH
+                    simd.store(sums, at, simd.load(_LANES, sums, at) + slope * weight)
+                    weight *= mean * inverses[m]
+            for power in range(len(inverses)):
+                target = (matrix * len(inverses) + power) * size + part
+                simd.store_first(by_power, target, width, simd.load(_LANES, sums, power * _WIDTH))
 
 
 def _powers(matrices: Floats, count: int) -> Floats:
