@@ -296,15 +296,17 @@ class ContinuousTime(WithInputs):
         super().assign(name, values)
 
     def _centred(self, inputs: Floats) -> Floats:
-        return np.nan_to_num(inputs - self.centre_)
+        return np.where(np.isnan(inputs), 0, inputs - self.centre_)
 
     def _rates(self, inputs: Floats) -> Floats:
         """Give the rates for rows of covariates, with zeros on the diagonals."""
-        effects = np.tensordot(self._centred(inputs), self.effects_, (1, 2))
+        effects = np.inner(self._centred(inputs), self.effects_)
         return self.rates_ * self.jumps_ * np.exp(effects.clip(-_LARGEST_EFFECT, _LARGEST_EFFECT))
 
     def _groups(self, X: Floats) -> list[gaps.Group]:
-        return gaps.groups(X[:, 0], self.centre_ + self._centred(X[:, 1:]), self.jumps_)
+        return gaps.groups(
+            X[:, 0], np.where(np.isnan(X[:, 1:]), self.centre_, X[:, 1:]), self.jumps_
+        )
 
     def _matrices(self, X: Floats, exact: Mask) -> Floats:
         found, groups = buffer((len(X), *self.rates_.shape)), self._groups(X)

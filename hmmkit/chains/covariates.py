@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from hmmkit.chains.base import start_pull
 from hmmkit.chains.inputs import Values, WithInputs
+from hmmkit.chains.logistic import Regressions
 from hmmkit.chains.markov import Markov
 from hmmkit.checks import check_amount
 from hmmkit.data.tables import ColumnChoice
@@ -12,7 +13,6 @@ from hmmkit.engine import stationary
 from hmmkit.engine.arrays import Floats, Ints, Mask
 from hmmkit.model.component import Statistics
 from hmmkit.model.coordinates import Coordinates
-from hmmkit.model.linear import softmax, softmax_derivatives
 from hmmkit.model.parameter import Parameter
 
 _LOGITS = Parameter("logits", ("state", "state", "term"))
@@ -137,17 +137,16 @@ class Covariates(WithInputs):
         logits[:, :, 0] = (logs - logs[reference][:, None]) * free
         return logits, free
 
-    def _probabilities(self, logits: Floats, allowed: Mask, X: Floats) -> Floats:
-        """Apply logits, with the rows along the last axis, where NumPy is quick."""
-        inputs = np.where(np.isnan(X), self.centre_, X).T
-        scores = logits[..., 1:] @ inputs if len(inputs) > 1 else logits[..., 1:] * inputs
-        scores += np.where(allowed, logits[..., 0], -np.inf)[..., None]
-        return softmax(scores)
+    def _moving(self) -> Regressions:
+        return Regressions(self.logits_, self.allowed_, self.scaling, self.indicators())
+
+    def _starting(self) -> Regressions:
+        can_start = np.array(True) if self.first_ is None else self.first_
+        return Regressions(self.start_logits_[None], can_start, self.scaling, self.indicators())
 
     def transitions(self, X: Floats) -> Floats:  # type: ignore[override]
         """Give a matrix for each row."""
-        probs = self._probabilities(self.logits_, self.allowed_, X)
-        return np.ascontiguousarray(probs.transpose(2, 0, 1))
+        return self._moving().probabilities(X)
 
     def start_varies(self) -> bool:
         """Tell whether the covariates drive the first state, in either way."""
@@ -155,10 +154,7 @@ class Covariates(WithInputs):
 
     def start(self, X: Floats) -> Floats:  # type: ignore[override]
         """Give the first state's probabilities."""
-        if not self.drives_start:
-            return super().start(X)
-        can_start = np.array(True) if self.first_ is None else self.first_
-        return self._probabilities(self.start_logits_, can_start, X).T
+        return self._starting().probabilities(X)[:, 0] if self.drives_start else super().start(X)
 
     def refresh(self) -> None:
         """Keep `startprob_` that of the covariates' means."""
@@ -175,17 +171,14 @@ class Covariates(WithInputs):
 
     def statistics(self, X: Floats, moves: Floats) -> Statistics:
         """Give the quadratic that matches the expected log-likelihood at the present logits."""
-        probs, inputs = self._probabilities(self.logits_, self.allowed_, X), self.scaling.inputs(X)
-        counts = np.ascontiguousarray(moves.transpose(1, 2, 0))
-        rows = [softmax_derivatives(*row, inputs) for row in zip(probs, counts, strict=True)]
-        return self.scaling.quadratic(self.logits_, *map(np.array, zip(*rows, strict=True)))
+        return self.scaling.quadratic(self.logits_, *self._moving().derivatives(X, moves))
 
     def start_statistics(self, X: Floats, first: Floats) -> Statistics:
         """Give the same for the first states. A stationary start acts as signed counts of moves."""
         if self.tied_:
             transmats = self.transitions(X)
             return self.statistics(X, transmats * start_pull(transmats, first)[1])
-        derivatives = softmax_derivatives(self.start(X).T, first.T, self.scaling.inputs(X))
+        derivatives = self._starting().derivatives(X, first)
         return {"start": self.scaling.quadratic(self.start_logits_[None], *derivatives)}
 
     def solves_constraints(self) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hmmkit.chains.base import Chain
 from hmmkit.data import design, frames
 from hmmkit.data.tables import ColumnChoice, Table, listed
-from hmmkit.engine.arrays import Floats
+from hmmkit.engine.arrays import Floats, Mask
 from hmmkit.model.component import Extras, Labels, Statistics
 from hmmkit.model.linear import Scaling
 
@@ -58,6 +58,10 @@ class WithInputs(Chain):
         else:
             indicators = design.are_indicators(self._levels(inputs.shape[1]), self.penalty > 0)
             self.centre_, self.scale_ = design.centre_and_scale(inputs, indicators)
+
+    def indicators(self) -> Mask:
+        """Mark the encoded covariates that stand for levels."""
+        return design.are_indicators(self._levels(len(self.centre_)), self.penalty > 0)
 
     @property
     def scaling(self) -> Scaling:
