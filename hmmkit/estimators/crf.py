@@ -24,7 +24,7 @@ from hmmkit.features.steps import Steps, are_named
 from hmmkit.learning.crf import adagrad, defaults, lbfgs, weights
 from hmmkit.learning.crf.field import Field
 from hmmkit.learning.crf.objective import Problem
-from hmmkit.learning.data import _check_weights
+from hmmkit.learning.data import check_weights
 from hmmkit.model.model import Inputs
 from hmmkit.schemes import count_pairs
 
@@ -183,7 +183,7 @@ class CRFTagger(Supervised):
         if not steps.n_steps:
             raise ValueError("X is empty: it has 0 samples, and at least 1 is needed.")
         labels, found = self._labels(steps, y)
-        importance = _check_weights(sequence_weight, len(steps.offsets) - 1)
+        importance = check_weights(sequence_weight, len(steps.offsets) - 1)
         earlier = self.state_names_ if resumed else found
         names = Alphabet(in_order({*found.numbers, *earlier.numbers, *classes}))
         if resumed:
