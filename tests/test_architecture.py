@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from hmmkit.estimators import preprocessing
+from hmmkit.persistence import unpickler
+
 ROOT = Path(__file__).parent.parent
 PUBLIC = {"hmmkit"} | {
     f"hmmkit.{name}"
@@ -56,3 +59,16 @@ def test_only_emissions_name_a_family():
         ):
             general = module.rpartition(".")[2] in ("base", "blend", "starting")
             assert general or name == "starting" or path.name == "migrations.py", path
+
+
+def test_the_private_modules_that_we_name_still_hold_what_we_expect():
+    for module in preprocessing._ROW_WISE:
+        importlib.import_module(module)
+    for module, names in unpickler._BY_NAME.items():
+        if module.startswith(("sklearn", "scipy", "joblib")):
+            assert all(hasattr(importlib.import_module(module), name) for name in names.split())
+
+
+def test_numbas_private_parts_are_named_in_one_file():
+    files = {path.name for path, module, _ in imports("hmmkit") if module.startswith("numba.core")}
+    assert files == {"jit.py"}

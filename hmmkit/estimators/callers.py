@@ -37,5 +37,5 @@ def _check(X: Data, y: Data, method: object) -> None:
         if labels.many or np.asarray(pd.isna(labels.table())).any():
             raise ValueError(
                 'With method="predict_proba", scikit-learn recodes y as flat classes, which nested '
-                'or unknown labels are not. Pass method="smooth", which gives the same.'
+                "or unknown labels are not. Use hmmkit.cross_val_proba(estimator, X, y, cv=...)."
             )

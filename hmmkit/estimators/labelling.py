@@ -84,10 +84,6 @@ class Labelling(SequenceEstimator):
         sequences = self._read(X)
         return sequences.per_step(self._posteriors(sequences), self.state_names_.symbols)
 
-    def smooth(self, X: Data) -> Shaped:
-        """Give `predict_proba`, by a name for which ``cross_val_predict`` leaves `y` as it is."""
-        return self.predict_proba(X)
-
     def decode(self, X: Data) -> tuple[Shaped, Shaped]:
         """Find the most likely path.
 

@@ -1,4 +1,4 @@
-"""Choosing the number of states."""
+"""Choosing the number of states, and probabilities out of fold."""
 
 import warnings
 from collections.abc import Iterable
@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import BaseCrossValidator, check_cv, cross_val_score
 
-from hmmkit.data.sequences import Data, Sequences, split
+from hmmkit.alphabet import Alphabet, count_symbols, in_order
+from hmmkit.data.sequences import Data, Sequences, Shaped, object_array, split
+from hmmkit.data.tables import take
 from hmmkit.estimators.hmm import HMM
 
 
@@ -77,3 +79,41 @@ def _at_least(count: int, X: Data) -> Data:
         return sequences.given
     cut = [split(part, np.diff(np.linspace(0, len(part), count + 1).astype(int))) for part in parts]
     return [stretches[i] for i in range(count) for stretches in cut]
+
+
+def cross_val_proba(
+    estimator: BaseEstimator, X: Data, y: Data, *, cv: int | BaseCrossValidator = 5
+) -> Shaped:
+    """Give each step's probabilities from a tagger that did not see its fold.
+
+    This is ``cross_val_predict(method="predict_proba")`` for labels that are nested or partly
+    unknown, which scikit-learn cannot recode.
+
+    Parameters
+    ----------
+    estimator : HMMTagger, CRFTagger, or a pipeline that ends in one
+    X : sequence or list of sequences
+    y : labels of shape (n_steps,), or a list of those
+    cv : int or splitter, default=5
+        It splits the sequences or, if there is only one, its steps.
+
+    Returns
+    -------
+    ndarray of shape (n_steps, n_labels)
+        With a column for each of the sorted labels; zero for one that a fold's training lacks.
+    """
+    labels = Sequences(y, "y", check=False)
+    names = Alphabet(in_order(count_symbols(np.asarray(labels.table()).ravel())))
+    sequences = Sequences(X)
+    if sequences.many:
+        X, y = object_array(list(sequences.given)), object_array(list(labels.given))
+    else:
+        X, y = sequences.rows, labels.rows
+    owners = np.arange(X.shape[0]).repeat(np.diff(sequences.offsets) if sequences.many else 1)
+    shares = np.full((sequences.n_steps, len(names)), np.nan)
+    for train, test in check_cv(cv).split(X):
+        fitted, test = clone(estimator).fit(take(X, train), take(y, train)), np.sort(test)
+        found = Sequences(fitted.predict_proba(take(X, test)), check=False).table()
+        columns = np.eye(len(names))[names.encode(fitted.classes_)]
+        shares[np.isin(owners, test)] = np.asarray(found) @ columns
+    return sequences.per_step(shares, names.symbols)

@@ -16,7 +16,8 @@ from hmmkit.model.model import Model
 _ROUND, _MOST_STARTS = 4, 24
 CLEAR = 10.0  # Nats by which an optimum must lead to leave no doubt.
 _AMBIGUOUS = 0.2  # The share of the steps on which two paths from the posterior differ.
-_BUDGET = 3e9  # Nanoseconds of passes, by `_work`, after which only promising moves are tried.
+# Nanoseconds of passes, by `_work`, after which only promising moves are tried, and then none.
+_BUDGET, _UTMOST = 3e9, 3e11
 
 
 class Search:
@@ -45,12 +46,11 @@ class Search:
 
     def _work(self) -> float:
         """Estimate the nanoseconds of a pass. A clock would tie the result to the machine."""
-        return 1e5 + self.sample.n_steps * self.n_states * (
-            self.nanoseconds + 3 + self.n_states / 4
-        )
+        per_value = self.nanoseconds + 2 + self.n_states / 8
+        return 1e5 + self.sample.n_steps * self.n_states * per_value
 
-    def _affords(self, passes: int) -> bool:
-        return (self.race.passes + passes) * self._work() < _BUDGET
+    def _affords(self, passes: int, budget: float = _BUDGET) -> bool:
+        return (self.race.passes + passes) * self._work() < budget
 
     def _enter(self, starts: list[Start]) -> bool:
         most = min(max(int(_BUDGET / 4 / self._work()), 18), 100, self.problem.max_iter)
@@ -104,7 +104,10 @@ class Search:
 
     def _improve(self, thorough: bool = True) -> None:
         """Split and merge the leader's states for as long as that helps."""
-        while self.problem.states is None or self.n_states > 2:
+        # With more parameters than steps, some move always gains by fitting the noise better.
+        overfit = self.race.best.run.model.n_parameters() > self.sample.n_steps
+        budget = _BUDGET if overfit else _UTMOST
+        while (self.problem.states is None or self.n_states > 2) and self._affords(40, budget):
             try:
                 with np.errstate(all="ignore"):
                     moves = Moves(self.starts, self.race.best.run.model, self.rng)
