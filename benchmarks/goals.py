@@ -13,7 +13,7 @@ from hmmlearn import hmm
 from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 from benchmarks.timing import duration, header, race, row
-from benchmarks.workloads import STANDARD
+from benchmarks.workloads import STANDARD, Workload
 from hmmkit import HMM, Lags
 from hmmkit.emissions import Gaussian, Mixture, Multinomial, Poisson, Regression
 from tests.published import FEDERAL_FUNDS
@@ -109,6 +109,28 @@ def regressions():
         compare(f"Whole lag-1 regression fit, {name}; statsmodels", partial(ours.fit, X), peer.fit)
 
 
+def fallbacks():
+    """Time inputs that fail a shortcut's check, and so take a slower kernel."""
+    frozen = Workload("diag", 1, 4, 1, (100_000, 100_000), stay=1 - 1e-6)
+    frozen.values[2][0][:] *= 0.01  # States that look alike leave the chain nothing to forget by.
+    frozen.values[2][1][:] = 1
+    outlying = Workload("diag", 1, 4, 1, (100_000, 100_000))
+    outlying.data[0][::500] = 300
+    ordered = Workload("diag", 2, 8, 1, (100_000, 100_000), banded=True)
+    for name, workload, mode, calls in (
+        ("a chain that barely mixes", frozen, "scaling", ("predict", "predict_proba", "score")),
+        ("far outliers", outlying, "log", ("predict", "predict_proba", "score")),
+        ("left to right", ordered, "log", ("filter",)),
+    ):
+        ours, peer, X = workload.ours(n_jobs=1), workload.hmmlearn(mode), workload.data[0]
+        np.testing.assert_allclose(ours.log_likelihood(X), peer.score(X))
+        for call in calls:
+            theirs = getattr(peer, call, peer.score)  # Its `score` is its forward pass.
+            compare(
+                f"`{call}`, {name}; hmmlearn", partial(getattr(ours, call), X), partial(theirs, X)
+            )
+
+
 def main():
     warnings.simplefilter("ignore")
     header("Call, and its peer", "hmmkit", "Peer", "Ratio")
@@ -142,6 +164,7 @@ def main():
         "`predict`, banded; hmmkit run dense", partial(banded.predict, X), partial(dense.predict, X)
     )
     compare("EM pass, banded; hmmkit run dense", partial(banded.fit, X), partial(dense.fit, X), 4)
+    fallbacks()
     families()
     regressions()
 

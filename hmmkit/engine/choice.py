@@ -10,7 +10,7 @@ from hmmkit.engine.transitions import FEW_STATES, RARE
 from hmmkit.engine.trellis import Trellis
 
 # Steps × states up to which a problem is solved whole, since cutting it costs more than it saves.
-SMALL = 1 << 16
+SMALL = 1 << 17
 # Those up to which the strands would save less than a user waits for them to compile.
 _TINY = 1 << 13
 _INT = np.dtype(np.intp)
@@ -78,6 +78,16 @@ def run_kernels(block: Block, mode: Mode, *, in_logs: bool, relax: bool) -> Swee
     if mode is Mode.COUNT and runs is not None and len(sweep.counts) > len(runs.values):
         return sweep._replace(counts=np.add.reduceat(sweep.counts, runs.bounds[:-1]))
     return sweep
+
+
+def run_if_forgetful(block: Block, mode: Mode, *, in_logs: bool, relax: bool) -> Sweep | None:
+    """Run the kernels, unless the strands show that a chain of long stays does not forget."""
+    moves = block.transitions
+    plain = not (in_logs or moves.varying or moves.sparse or len(block.weights))
+    few = plain and moves.n_states <= registers.MOST_STATES and moves.extent[0] >= RARE
+    if few and moves.stay > len(block.loglik) and moves.extent[1] <= 1:
+        return strands.run(block, mode)
+    return run_kernels(block, mode, in_logs=in_logs, relax=relax)
 
 
 def _dense(block: Block, mode: Mode) -> Sweep | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hmmkit.engine.arrays import Array, Floats, Sums, add, log
 from hmmkit.engine.block import Block, Mode, Sweep
-from hmmkit.engine.choice import run_kernels
+from hmmkit.engine.choice import run_if_forgetful, run_kernels
 from hmmkit.engine.schedule import Piece, joined, margin
 from hmmkit.engine.task import Outcome, Task
 
@@ -59,8 +59,8 @@ def from_margins(task: Task, piece: Piece) -> Stretch | None:
     looks_ahead = relax or task.mode is not Mode.FILTER
     before, after = extra * piece.cut_before, (1 + extra * looks_ahead) * piece.cut_after
     block = _block(task, piece, slice(piece.begin - before, piece.end + after), None)
-    sweep = run_kernels(block, task.mode, in_logs=task.in_logs, relax=relax)
-    return _stretch(task, piece, block, sweep) if sweep.totals[0] > -np.inf else None
+    sweep = run_if_forgetful(block, task.mode, in_logs=task.in_logs, relax=relax)
+    return _stretch(task, piece, block, sweep) if sweep and sweep.totals[0] > -np.inf else None
 
 
 def in_order(task: Task, pieces: list[Piece]) -> Outcome:

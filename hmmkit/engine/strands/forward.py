@@ -11,7 +11,7 @@ from hmmkit.engine.strands.layout import LANES, WIDTH, flag, get, put, spread
 from hmmkit.engine.strands.products import multiply
 from hmmkit.engine.tiles import STEPS, scratch, turn, unturn
 
-_MOST_ROUNDS = 6
+_MOST_ROUNDS, _SOON = 6, 512
 _AGREEMENT = 1e-13
 
 
@@ -48,8 +48,13 @@ def forward(
     for j in range(n):
         put(rows, j, neutral)
 
+    # A chain that stays for longer than the block forgets only by its data, and then soon.
+    stay = -np.inf
+    for j in range(n):
+        stay = max(stay, matrix[0, j * (n + 1)] - (not best))
+    most = length + min(length, _SOON) if stay * len(loglik) > -1 else _MOST_ROUNDS * length
     met, taken = False, 0
-    while not met and taken < _MOST_ROUNDS * length:
+    while not met and taken < most:
         tile, again = taken % length, taken >= length
         last, skipped = (tile + STEPS) * n, 0 if keep else tile
         if again:
