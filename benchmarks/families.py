@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
+from scipy import stats
 from sklearn.base import clone
 
 from hmmkit import HMM
 from hmmkit import emissions as e
-from hmmkit.chains import Markov, SemiMarkov
+from hmmkit.chains import ContinuousTime, Covariates, Markov, SecondOrder, SemiMarkov
 
 
 @dataclass
@@ -128,15 +130,6 @@ def partly_known(rng):
     return plant(0.9 * np.eye(n) + 0.1 * visits, given, blank, 4000, rng)
 
 
-def durations(rng):
-    n = between(rng, 2, 4)
-    chain = SemiMarkov(
-        durations_init=rng.uniform(5, 30, n), duration_shapes_init=rng.uniform(2, 8, n)
-    )
-    case = plant(moves("persistent", n, rng), normal(n, 2, 1.5, rng), None, 3000, rng, chain)
-    return Case(case.truth, case.X, e.Gaussian("diag"), {"chain": SemiMarkov()})
-
-
 # The search was tuned on these.
 TUNED = {
     "2 or 3 close levels": levels("persistent", (2, 3), 1),
@@ -158,5 +151,150 @@ TUNED = {
     "a rare, narrow state": rare_and_narrow,
     "some values known": partly_known,
 }
+
+
+def any_chain(draw, blank, states=(2, 5), n_steps=(2500, 5000)):
+    """Plant an emission on a chain that persists or is cyclic."""
+
+    def case(rng):
+        n, kind = between(rng, *states), rng.choice(["persistent", "sticky", "cyclic"])
+        return plant(moves(kind, n, rng), draw(n, rng), blank, between(rng, *n_steps), rng)
+
+    return case
+
+
+def with_inputs(draw, blank):
+    def case(rng):
+        n, table = between(rng, 2, 4), pd.DataFrame(rng.normal(size=(5000, 2)), columns=["a", "b"])
+        truth = HMM.from_params(np.full(n, 1 / n), moves("persistent", n, rng), draw(n, rng))
+        return Case(truth, truth.sample(given=table.assign(y=np.nan), random_state=rng)[0], blank)
+
+    return case
+
+
+def heavy_tails(n, rng):
+    spreads = rng.uniform(0.5, 2, (n, 2))
+    return e.StudentT.from_params(rng.normal(0, 3, (n, 2)), spreads, rng.uniform(3, 10, n), "diag")
+
+
+def mixtures(n, rng):
+    return e.Mixture.from_params(rng.dirichlet([5, 5], n), normal(2 * n, 2, 3, rng))
+
+
+def movement(n, rng):
+    steps = e.Gamma.from_params(rng.uniform(1, 4, n), 3.0 ** np.arange(n))
+    turns = e.VonMises.from_params(rng.uniform(-3, 3, n), rng.uniform(0.5, 5, n))
+    inflated = e.ZeroInflated.from_params(rng.uniform(0.01, 0.2, n), steps)
+    return e.Columns([("step", inflated, [0]), ("turn", turns, [1])])
+
+
+def durations(rng):
+    n = between(rng, 2, 4)
+    stays = {"durations_init": rng.uniform(5, 30, n), "duration_shapes_init": rng.uniform(2, 8, n)}
+    given = normal(n, 2, 1.5, rng)
+    case = plant(moves("persistent", n, rng), given, None, 3000, rng, SemiMarkov(**stays))
+    return Case(case.truth, case.X, e.Gaussian("diag"), {"chain": SemiMarkov()})
+
+
+def second_order(rng):
+    n = between(rng, 2, 4)
+    chain = SecondOrder(triples_init=rng.dirichlet(np.ones(n), (n + 1, n)))
+    case = plant(moves("sticky", n, rng), normal(n, 2, 2, rng), None, 4000, rng, chain)
+    return Case(case.truth, case.X, e.Gaussian("diag"), {"chain": SecondOrder()})
+
+
+def driven(chain, blank, table, n, rng):
+    truth = HMM.from_params(np.full(n, 1 / n), None, normal(n, 1, 3, rng), chain=chain)
+    X = truth.sample(given=table.assign(y=np.nan), random_state=rng)[0]
+    return Case(truth, X, e.Gaussian("diag"), {"chain": blank})
+
+
+def covariates(rng):
+    n = between(rng, 2, 4)
+    logits = rng.normal([-2.5, 0], [0.5, 1], (n, n, 2)) * (1 - np.eye(n))[:, :, None]
+    table = pd.DataFrame({"z": rng.normal(size=3000)})
+    return driven(Covariates("z", logits_init=logits), Covariates("z"), table, n, rng)
+
+
+def irregular_times(rng):
+    n = between(rng, 2, 4)
+    table = pd.DataFrame({"t": rng.exponential(size=3000).cumsum()})
+    chain = ContinuousTime("t", rates_init=rng.uniform(0.02, 0.2, (n, n)))
+    return driven(chain, ContinuousTime("t"), table, n, rng)
+
+
+def with_gaps(rng):
+    case = gaussians("sticky", (3, 6), (6, 12), 1, 800, "full")(rng)
+    case.X[rng.random(case.X.shape) < 0.05] = np.nan
+    return case
+
+
+def short_sequences(rng):
+    case = gaussians("sticky", (3, 8), (2, 3), 2.5, 1)(rng)
+    case.X = [case.truth.sample(between(rng, 3, 15), rng)[0] for _ in range(500)]
+    return case
+
+
+GLM_COLUMNS = {"outputs": "y", "inputs": ["a", "b"]}
+
 # These were written after the search was finished.
-UNSEEN = {}
+UNSEEN = {
+    "Student's t": any_chain(heavy_tails, e.StudentT("diag")),
+    "gamma": any_chain(
+        lambda n, rng: e.Gamma.from_params(rng.uniform(1, 9, (n, 2)), rng.lognormal(size=(n, 2))),
+        e.Gamma(),
+    ),
+    "negative binomial": any_chain(
+        lambda n, rng: e.NegativeBinomial.from_params(
+            rng.lognormal(2, 1, (n, 2)), rng.uniform(2, 10, (n, 2))
+        ),
+        e.NegativeBinomial(),
+    ),
+    "Bernoulli": any_chain(
+        lambda n, rng: e.Bernoulli.from_params(rng.beta(0.7, 0.7, (n, 8))), e.Bernoulli(), (3, 8)
+    ),
+    "multinomial": any_chain(
+        lambda n, rng: e.Multinomial.from_params(rng.dirichlet(np.ones(6), n), 8),
+        e.Multinomial(),
+        (3, 8),
+    ),
+    "Weibull": any_chain(
+        lambda n, rng: e.Distribution.from_params(
+            stats.weibull_min, c=rng.uniform(1, 5, n), scale=2.0 ** np.arange(n)
+        ),
+        e.Distribution(stats.weibull_min, loc=0),
+        (2, 4),
+    ),
+    "mixtures": any_chain(mixtures, e.Mixture(e.Gaussian("diag"), 2), (2, 4)),
+    "steps and turns": any_chain(
+        movement,
+        e.Columns([("step", e.ZeroInflated(e.Gamma()), [0]), ("turn", e.VonMises(), [1])]),
+        (2, 4),
+    ),
+    "autoregressions": any_chain(
+        lambda n, rng: e.Autoregression.from_params(
+            rng.normal(size=n), rng.uniform(-0.45, 0.45, (n, 1, 2)), rng.uniform(0.3, 2, n)
+        ),
+        e.Autoregression(2),
+        (2, 4),
+    ),
+    "regressions": with_inputs(
+        lambda n, rng: e.Regression.from_params(
+            rng.normal(size=n), rng.normal(size=(n, 1, 2)), rng.uniform(0.5, 2, n), **GLM_COLUMNS
+        ),
+        e.Regression(**GLM_COLUMNS),
+    ),
+    "logistic regressions": with_inputs(
+        lambda n, rng: e.GLM.from_params(
+            "bernoulli", rng.normal(size=n), rng.normal(0, 2, (n, 1, 2)), **GLM_COLUMNS
+        ),
+        e.GLM("bernoulli", **GLM_COLUMNS),
+    ),
+    "durations": durations,
+    "second order": second_order,
+    "covariates": covariates,
+    "irregular times": irregular_times,
+    "5% of cells missing": with_gaps,
+    "short sequences": short_sequences,
+    "110 to 128 states": gaussians("persistent", (110, 128), (8, 12), 1.5, 300),
+}
