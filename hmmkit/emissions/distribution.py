@@ -18,10 +18,11 @@ from hmmkit.emissions.von_mises import on_circle
 from hmmkit.engine.arrays import Array, Floats, Ints, Mask, add_up
 from hmmkit.model import constraints, given
 from hmmkit.model.component import Slot, Statistics
-from hmmkit.model.numerical import as_quadratic
+from hmmkit.model.numerical import as_quadratic, scoring_step
 from hmmkit.model.parameter import Parameter
 from hmmkit.persistence.format import Attributes
 
+_SHORT = 1e-4  # Of a step, over which it is as good as straight.
 _NEGLIGIBLE = 1e-10  # Of the largest weight.
 _WIDE, _MOST_HALVINGS = 0.7, 30
 _START_ROWS = 100  # Of each state, that choose among the first guesses.
@@ -217,10 +218,12 @@ class Distribution(Emission):
 
     def maximize(self, stats: Statistics) -> None:
         """Take the numerical M-step, but leave no value of the data outside every support."""
-        before = self._tables() if self._arguments.support_moves else None
-        super().maximize(stats)
-        if before is not None:
-            self._cover(before)
+        arguments, before, coordinates = self._arguments, self._tables(), scoring.locate(self)
+        coordinates.shift(step := scoring_step(coordinates, stats, with_units=["loc"]))
+        if arguments.is_curved(before, after := self._tables()) and not (self.held_ or self.ties_):
+            coordinates.shift(step * _SHORT)
+            self._set_tables(arguments.straightened(before, self._tables(), after, _SHORT))
+        self._cover(before)
 
     def _cover(self, before: Floats) -> None:
         """Reach the extremes by `loc` and `scale`, or else by going back toward earlier values."""

@@ -10,7 +10,7 @@ from numbers import Real
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from hmmkit.data.tables import refuse
 from hmmkit.emissions import scipy_families
@@ -22,6 +22,9 @@ from hmmkit.model.parameter import Parameter
 LOC, SCALE = -2, -1
 _MOST_GUESSES = 40
 _QUARTILES = np.array([0.25, 0.5, 0.75])
+# Gauss-Hermite quadrature over quantiles: a centre and a spread even where no moment exists.
+_LEVELS, _WEIGHTS = ndtr(np.array([-1, 0, 1]) * np.sqrt(3)), np.array([1, 4, 1]) / 6
+_CURVED = 0.05  # The least change in a shape that needs straightening.
 _NUDGE = 1e-7
 _CLIFF = -10.0  # A standard log-density just inside an end of the support.
 _INSIDE = 1e-9  # How far a learned shape keeps from a bound other than 0 and 1.
@@ -141,6 +144,31 @@ class Arguments:
                 found[LOC:, LOC:] += 2 * weights @ gaps**-2 * np.outer(direction, direction)
         return found[np.ix_(self.free, self.free)]
 
+    def is_curved(self, before: Floats, after: Floats) -> bool:
+        """Tell whether a step changes shapes enough to move what `loc` and `scale` stand for."""
+        changes = np.abs(after - before)[..., :LOC]
+        return bool(self.free[LOC:].all() and changes.max(initial=0) > _CURVED)
+
+    @np.errstate(all="ignore")
+    def straightened(self, before: Floats, near: Floats, after: Floats, share: float) -> Floats:
+        """Mend a step's `loc` and `scale`, so that the centre and the spread go on as they set out.
+
+        `near` is a small `share` of the way. A shape often trades off against those two along a
+        curved ridge, as in the skew normal, whose straight steps stall at a shape of zero.
+        """
+        rows = np.array((before, near, after))
+        points = self._quantiles(rows.reshape(-1, rows.shape[-1]), _LEVELS)
+        centres = (_WEIGHTS @ points).reshape(rows.shape[:-1])
+        spreads = np.sqrt(_WEIGHTS @ (points - centres.ravel()) ** 2).reshape(centres.shape)
+        found = np.array(
+            (rows[..., LOC] + rows[..., SCALE] * centres, np.log(rows[..., SCALE] * spreads))
+        )
+        centre, log_spread = found[:, 0] + (found[:, 1] - found[:, 0]) / share
+        mended = after.copy()
+        mended[..., SCALE] = np.exp(log_spread) / spreads[2]
+        mended[..., LOC] = centre - mended[..., SCALE] * centres[2]
+        return np.where(np.isfinite(mended).all(axis=-1, keepdims=True), mended, after)
+
     @cached_property
     def _grid(self) -> Floats:
         """Valid rows whose free shapes cover their usual values, at the standard loc and scale."""
@@ -203,13 +231,13 @@ class Arguments:
             refuse(X, np.equal(X, end), f"{name} has no density at {end:g}{hint}")
 
     @np.errstate(all="ignore")
-    def _quartiles(self, rows: Floats) -> Floats:
+    def _quantiles(self, rows: Floats, levels: Floats = _QUARTILES) -> Floats:
         shapes = {**self.by_name(rows.T), "loc": 0, "scale": 1}
-        return np.broadcast_to(self.family.ppf(_QUARTILES[:, None], **shapes), (3, len(rows)))
+        return np.broadcast_to(self.family.ppf(levels[:, None], **shapes), (len(levels), len(rows)))
 
     @cached_property
     def _grid_quartiles(self) -> Floats:
-        return self._quartiles(self._grid)
+        return self._quantiles(self._grid)
 
     def widths(self, rows: Floats) -> Floats:
         """Give about the distance between the quartiles: the inverse of the median's density."""
@@ -218,7 +246,7 @@ class Arguments:
         if self.circular:
             peaks = self.log_densities(np.zeros(1), rows * (np.arange(rows.shape[1]) != 1))
             return np.exp(-peaks[:, 0]) / 2
-        return rows[:, SCALE] * np.ptp(self._quartiles(rows), axis=0)
+        return rows[:, SCALE] * np.ptp(self._quantiles(rows), axis=0)
 
     @np.errstate(all="ignore")
     def guess(self, x: Floats, least: float, most: float) -> Floats:

@@ -10,7 +10,7 @@ Berndt, Hall, Hall and Hausman (1974). Estimation and inference in nonlinear str
 Lange (1995). A gradient algorithm locally equivalent to the EM algorithm.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -107,15 +107,22 @@ def prior_derivatives(coordinates: Coordinates) -> tuple[Floats, Floats]:
     return slopes, bends
 
 
-def scoring_step(coordinates: Coordinates, stats: Statistics) -> Floats:
-    """Give the step toward the peak of added-up `quadratic`s and of the prior."""
+def scoring_step(
+    coordinates: Coordinates, stats: Statistics, with_units: Collection[str] | None = None
+) -> Floats:
+    """Give the step toward the peak of added-up `quadratic`s and of the prior.
+
+    It is bounded, except in the parameters `with_units`: by default, all the real ones.
+    """
     index, curvature = coordinates.index, stats["curvature"]
     members = coordinates.gather(np.ones(index.shape))
     slopes, bends = (coordinates.spread(part / members) for part in prior_derivatives(coordinates))
     curvature = curvature + bends[:, :, None] * np.eye(index.shape[1])
     step = newton_step(index, curvature, slope_at(stats, coordinates.numbers) + slopes)
+    if with_units is None:
+        with_units = [s.parameter.name for s in coordinates.slots if s.parameter.domain == "real"]
     bounded = coordinates.table(
-        [np.full(slot.values.shape, slot.parameter.domain != "real") for slot in coordinates.slots]
+        [np.full(s.values.shape, s.parameter.name not in with_units) for s in coordinates.slots]
     )
     reach = np.abs(step * bounded).max(axis=1 if _are_separate(coordinates) else None, initial=0)
     return np.asarray(step / np.maximum(reach / _LARGEST_STEP, 1)[..., None])

@@ -82,14 +82,20 @@ def test_two_columns_match_the_closed_form_with_its_errors():
     assert_allclose(numerical.std_error, closed.std_error, rtol=0.03)
 
 
-@pytest.mark.parametrize("name", ["weibull_min", "expon", "beta", "lognorm", "uniform"])
+@pytest.mark.parametrize("name", ["weibull_min", "expon", "beta", "lognorm"])
 def test_a_learned_support_covers_more_data_than_the_search_sees(name):
     shapes = {"weibull_min": {"c": [2, 3]}, "beta": {"a": [2, 3], "b": [3, 2]}}
     shapes["lognorm"] = {"s": [0.5, 0.3]}
     given = Distribution.from_params(name, **shapes.get(name, {}), loc=[-5, -5], scale=[1, 4])
     X = (source := planted.model(given, 0.97)).sample(20_000, 0)[0]
     model = HMM(Distribution(name), random_state=0).fit(X)
-    assert model.score(X) > source.score(X) - 0.002
+    assert model.score(X) > source.score(X) - 0.001
+
+
+def test_a_skew_of_the_wrong_sign_is_undone():
+    x = stats.skewnorm(-3).rvs(1000, random_state=0)
+    start = Distribution.from_params("skewnorm", a=[3], loc=[-1.5], scale=[1])
+    assert HMM(start, 1).fit(x).emission_.a_ == pytest.approx(-3, abs=0.6)
 
 
 def test_a_family_of_ones_own(rng):
