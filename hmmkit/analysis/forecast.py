@@ -1,6 +1,6 @@
 """Predictions of what follows a sequence."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from hmmkit import engine
-from hmmkit.data.batch import Batch
+from hmmkit.data.batch import INDEX, Batch
 from hmmkit.data.sequences import Data, Sequences, Shaped, ages, object_array
 from hmmkit.emissions.blend import Blend, Outlook
 from hmmkit.engine.arrays import Array, Floats, Ints, Sparse
@@ -163,16 +163,27 @@ class _Ahead(NamedTuple):
         return {label: found[label] for label in marginals}
 
 
-def _coming_rows(past: pd.DataFrame, steps: int, future: Data) -> pd.DataFrame:
+def _coming_rows(model: Model, past: pd.DataFrame, steps: int, future: Data) -> pd.DataFrame:
     """Give the rows after `past`, with NaN for all that `future` does not say."""
     if future is None:
         return pd.DataFrame(np.nan, range(steps), past.columns)
-    given = Sequences(future, "future", check=False) if not isinstance(future, list) else None
+    if isinstance(future, pd.Index | Mapping):
+        future = (
+            pd.DataFrame(index=future) if isinstance(future, pd.Index) else pd.DataFrame(future)
+        )
+    if isinstance(future, pd.Series) and (past.shape[1] == 1 or future.name in [*past.columns]):
+        future = future.to_frame(past.columns[0] if past.shape[1] == 1 else future.name)
+    given = None if isinstance(future, list) else Sequences(future, "future", check=False)
     if given is not None and given.columns is not None:
         rows = given.given.reindex(columns=past.columns)
+        needed = past.columns[[at for at in model.chain.positions(past) if at != INDEX]]
+        if lacking := [label for label in needed if label not in given.columns]:
+            raise ValueError(f"future lacks the columns {lacking}, which the chain reads.")
     else:
-        rows = pd.DataFrame(np.reshape(future, (-1, past.shape[1])), columns=past.columns)
-    if len(rows) != steps:
+        cells = np.reshape(future, (-1, past.shape[1]))
+        index = future.index if isinstance(future, pd.DataFrame) else None
+        rows = pd.DataFrame(cells, index, past.columns)
+    if steps not in (1, len(rows)) or not len(rows):
         raise ValueError(f"future has {len(rows)} rows, but steps is {steps}.")
     return rows
 
@@ -190,7 +201,7 @@ def forecast(estimator: "ModelEstimator", X: Data, steps: int, future: Data) -> 
     gaps = lookback and sequences.frame(slice(max(end - lookback, 0), end)).isna().any(axis=None)
     n_past = min(max(lookback + _LONGEST_GAP * bool(gaps), model.chain.lookback, 1), end)
     past = sequences.frame(recent := slice(end - n_past, end)).set_axis(sequences.index[recent])
-    rows, covariates = _coming_rows(past, steps, future), None
+    rows, covariates = _coming_rows(model, past, steps, future), None
     if model.chain.columns is not None:
         if future is not None:
             both = Sequences(pd.concat([past, rows]))
@@ -204,9 +215,9 @@ def forecast(estimator: "ModelEstimator", X: Data, steps: int, future: Data) -> 
     else:  # Only the last row is then read.
         filtered = np.tile(engine.last_filtered(*inputs[:3]), (n_past, 1))
     onward = None if covariates is None else covariates[n_past - 1 :]
-    coming = Batch(None, onward, np.array((0, steps + 1)))
+    coming = Batch(None, onward, np.array((0, len(rows) + 1)))
     moves = model.trellis(coming, predicting=True)[1]
-    nothing = np.broadcast_to(0.0, (steps + 1, filtered.shape[1]))
+    nothing = np.broadcast_to(0.0, (len(rows) + 1, filtered.shape[1]))
     shares = engine.predicted(filtered[-1], moves, nothing)[1:]
     ahead = _Ahead(model, past.copy(), rows, covariates, filtered, shares)
     return Forecast(ahead, estimator.states_, sequences.are_labelled())

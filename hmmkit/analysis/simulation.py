@@ -1,5 +1,6 @@
 """Drawing sequences from a model."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from hmmkit import engine
 from hmmkit.data.batch import INDEX, Batch
 from hmmkit.data.sequences import Data, Sequences, Shaped, ages
-from hmmkit.engine.arrays import Ints
+from hmmkit.engine.arrays import Array, Ints
 from hmmkit.model import trellis
 from hmmkit.model.model import Model
 
@@ -22,16 +23,18 @@ def _draw_states(model: Model, batch: Batch, rng: np.random.Generator) -> Ints:
     return path if model.chain.labels_ is None else model.chain.labels_.take(path)
 
 
-def _completed(given: Data, names: list[str]) -> tuple[Data, set[str]]:
-    """Add the columns that DataFrames leave out, and name those."""
-    sequences = Sequences(given)
-    if sequences.columns is None or sequences.columns.tolist() == names:
+def _completed(given: Data, known: Mapping[str, Array]) -> tuple[Data, set[str]]:
+    """Add the columns that DataFrames leave out, and name those. `known` is the estimator's."""
+    sequences = Sequences(given, "given", check=False)
+    if sequences.columns is None or (sequences.n_columns and "feature_names_in_" not in known):
         return given, set()
+    names = [*known.get("feature_names_in_", range(known.get("n_features_in_", 1)))]  # type: ignore[arg-type]
     if strangers := set(sequences.columns) - set(names):
         raise ValueError(f"given has the columns {sorted(strangers)}, but the model has {names}.")
-    return sequences.as_frames(sequences.frame().reindex(columns=names)), {*names} - {
-        *sequences.columns
-    }
+    if sequences.columns.tolist() == names:
+        return given, set()
+    added = {*names} - {*sequences.columns}
+    return sequences.as_frames(sequences.frame().reindex(columns=names)), added
 
 
 def simulate(
@@ -49,7 +52,7 @@ def simulate(
         if isinstance(X, np.ndarray) and names is not None:
             X = pd.DataFrame(X, columns=names).infer_objects()
         return X, states if estimator.state_names_.is_range else estimator.states_.take(states)
-    given, added = (given, set()) if names is None else _completed(given, names.tolist())
+    given, added = _completed(given, vars(estimator))
     sequences = estimator._read(given)
     table = sequences.frame().copy()
     own, taken = model.split_columns(table)

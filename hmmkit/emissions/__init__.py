@@ -7,6 +7,7 @@ from hmmkit.emissions.categorical import Categorical
 from hmmkit.emissions.classifier import Classifier
 from hmmkit.emissions.columns import Columns
 from hmmkit.emissions.distribution import Distribution
+from hmmkit.emissions.factor import FactorStudentT
 from hmmkit.emissions.gamma import Gamma
 from hmmkit.emissions.gaussian import Gaussian
 from hmmkit.emissions.glm import GLM
@@ -30,6 +31,7 @@ __all__ = [
     "Columns",
     "Distribution",
     "Emission",
+    "FactorStudentT",
     "Gamma",
     "Gaussian",
     "Mixture",

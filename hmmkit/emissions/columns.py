@@ -255,7 +255,8 @@ class Columns(Emission):
     ) -> dict[Hashable, Array]:
         """Let each part draw its columns, given those that the parts before it drew."""
         table, drawn = X.copy(), {}
-        for _, part, at in self._with_columns(X):
+        # Parts that pick their own columns may have inputs, which others must draw first.
+        for _, part, at in sorted(self._with_columns(X), key=lambda found: found[1].reads_names):
             for label, values in part.fill(select(table, at), states, ages, rng).items():
                 table[label] = drawn[label] = values
         return drawn

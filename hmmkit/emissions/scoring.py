@@ -31,7 +31,11 @@ def _scores(coordinates: Coordinates, emission: "Emission", X: Table, weights: F
         parameter, held = slot.parameter, emission.held_.get(slot.parameter.name)
         linked = parameter.range.pull_back(slot.values, derivatives[parameter.name], held)
         parts.append(linked.reshape(weights.size // coordinates.n_rows, coordinates.n_rows, -1).T)
-    return np.ascontiguousarray(np.nan_to_num(np.concatenate(parts)).transpose(1, 0, 2))
+    scores = np.empty((*coordinates.numbers.shape, parts[0].shape[2]))
+    np.concatenate(parts, out=scores.transpose(1, 0, 2))
+    if not np.isfinite(scores.sum()):
+        scores[~np.isfinite(scores)] = 0
+    return scores
 
 
 def statistics(emission: "Emission", X: Table, weights: Floats) -> Statistics:

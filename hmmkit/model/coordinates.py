@@ -103,7 +103,7 @@ class Coordinates:
             array.reshape(self.n_rows, -1) if own else np.tile(array.ravel(), (self.n_rows, 1))
             for array, own in zip(arrays, self._own, strict=True)
         ]
-        return np.hstack([np.empty((self.n_rows, 0)), *parts])
+        return np.concatenate([np.empty((self.n_rows, 0)), *parts], axis=1)
 
     def arrays(self, table: Floats, summed: bool = False) -> dict[str, Floats]:
         """Undo `table`. What belongs to all states is the first row's, or else `summed`."""
@@ -117,9 +117,8 @@ class Coordinates:
     def shift(self, steps: Floats, limited: bool = True) -> None:
         """Set the parameters to those of ``numbers + steps``; within their limits if `limited`."""
         parts = zip(self.slots, self._start, self._links, self._movable, strict=True)
-        for (slot, start, link, movable), step in zip(
-            parts, self.arrays(steps).values(), strict=True
-        ):
+        moves = self.arrays(steps).values()
+        for (slot, start, link, movable), step in zip(parts, moves, strict=True):
             values, parameter = start.copy(), slot.parameter
             if step.any():
                 values = parameter.range.unlink(link + step * movable)

@@ -23,6 +23,7 @@ Terms = Callable[[], Floats]
 
 # A finite difference should change the terms by about this, whatever the parameter's unit.
 _NUDGE, _LEEWAY = 1e-6, 300.0
+_ENOUGH_TERMS = 300  # To judge that by.
 _RIDGE = 1e-10  # Relative to each value's own curvature; it settles what the data do not.
 _LARGEST_STEP = 2.0  # In a logarithm or an angle, beyond which a quadratic is a poor guide.
 _STEP_SIZES = (1.0, 4.0, 0.25, 0.03)
@@ -34,35 +35,35 @@ def differences(coordinates: Coordinates, terms: Terms, weights: Floats) -> Floa
 
     A state's terms depend on its own entries alone, so one evaluation serves all states.
     """
-    numbers = coordinates.numbers
-    base, shares = terms(), weights.T / (np.einsum("tk->k", weights)[:, None] + 1e-300)
+    numbers, base = coordinates.numbers, terms()
+    some = slice(None, None, 1 + len(base) // _ENOUGH_TERMS)
+    shares = weights[some].T / (np.einsum("tk->k", weights[some])[:, None] + 1e-300)
     scores = np.zeros((*numbers.shape, len(base)))
     shared = (coordinates.index == coordinates.index[0]).all(axis=0)
     for entry in np.flatnonzero(coordinates.movable.any(axis=0)):
         steps, at, change = np.zeros(numbers.shape), numbers[:, entry], scores[:, entry]
-        size = _NUDGE * np.where(at == 0, 1, np.maximum(np.abs(at), np.abs(at).mean()))
+        size = _NUDGE * np.where(at == 0, 1, np.maximum(np.abs(at), np.abs(at).sum() / len(at)))
         for _ in range(4):
             steps[:, entry] = (at + size) - at
             coordinates.shift(steps, limited=False)
-            np.subtract(terms().T, base.T, out=change)
-            squares = np.einsum("kt,kt,kt->k", shares, change, change)
-            if not np.isfinite(squares).all():
+            np.multiply((terms() - base).T, 1 / steps[:, entry, None], out=change)
+            if not np.isfinite(change.sum()):
                 change[~np.isfinite(change)] = 0
-                squares = np.einsum("kt,kt,kt->k", shares, change, change)
+            squares = np.einsum("kt,kt->k", shares, change[:, some] ** 2) * steps[:, entry] ** 2
             effect = np.sqrt(squares.mean() if shared[entry] else squares) / _NUDGE
             wrong = (effect > _LEEWAY) | ((effect < 1 / _LEEWAY) & (effect > 0))
             if not wrong.any():
                 break
             size = np.maximum(size / np.where(wrong, effect, 1), 64 * np.spacing(np.abs(at)))
-        change /= steps[:, entry, None]
     coordinates.shift(np.zeros(numbers.shape))
     return scores
 
 
 def quadratic(coordinates: Coordinates, scores: Floats, weights: Floats) -> Statistics:
     """Summarise the terms' derivatives as a quadratic in the unconstrained numbers."""
-    weighted = scores * weights.T[:, None]
-    return as_quadratic(weighted @ scores.mT, weighted.sum(axis=2), coordinates.numbers)
+    shares = weights.T.copy()[:, None]
+    gradient = (scores @ shares.mT)[:, :, 0]
+    return as_quadratic(scores * shares @ scores.mT, gradient, coordinates.numbers)
 
 
 def as_quadratic(curvature: Floats, gradient: Floats, at: Floats) -> Statistics:
@@ -115,10 +116,15 @@ def scoring_step(
     It is bounded, except in the parameters `with_units`: by default, all the real ones.
     """
     index, curvature = coordinates.index, stats["curvature"]
-    members = coordinates.gather(np.ones(index.shape))
-    slopes, bends = (coordinates.spread(part / members) for part in prior_derivatives(coordinates))
-    curvature = curvature + bends[:, :, None] * np.eye(index.shape[1])
-    step = newton_step(index, curvature, slope_at(stats, coordinates.numbers) + slopes)
+    gradient = slope_at(stats, coordinates.numbers)
+    if coordinates.component.log_prior():
+        members = coordinates.gather(np.ones(index.shape))
+        slopes, bends = (coordinates.spread(p / members) for p in prior_derivatives(coordinates))
+        curvature, gradient = (
+            curvature + bends[:, :, None] * np.eye(index.shape[1]),
+            gradient + slopes,
+        )
+    step = newton_step(index, curvature, gradient)
     if with_units is None:
         with_units = [s.parameter.name for s in coordinates.slots if s.parameter.domain == "real"]
     bounded = coordinates.table(

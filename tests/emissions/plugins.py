@@ -28,7 +28,8 @@ class Laplace(Emission):
         self.widths_ = np.full(n_states, np.nanstd(X))
 
     def log_likelihood(self, X):
-        return np.nan_to_num(-np.abs(X - self.centres_) / self.widths_ - np.log(2 * self.widths_))
+        scores = -np.abs(X - self.centres_) / self.widths_ - np.log(2 * self.widths_)
+        return np.where(np.isnan(X), 0, scores)
 
 
 class LaplaceWithGradient(Laplace):

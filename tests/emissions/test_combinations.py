@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.linalg import expm
 
 import hmmkit
 from hmmkit import HMM, HMMTagger
-from hmmkit.chains import Covariates, SecondOrder, SemiMarkov
+from hmmkit.chains import ContinuousTime, Covariates, SecondOrder, SemiMarkov
 from hmmkit.emissions import (
     GLM,
     Autoregression,
@@ -182,3 +183,36 @@ def test_sample_keeps_what_is_given_and_its_shape(rng):
         fitted.sample(10)
     with pytest.raises(ValueError, match=r"lacks the columns \['x'\]"):
         fitted.sample(given=rows[["z", "note"]])
+
+
+def test_a_part_is_drawn_after_its_inputs():
+    line = Regression.from_params([0, 0], [2, 2], [1e-4, 1e-4], outputs="y")
+    parts = [("y", line, ["y", "x"]), ("x", Gaussian.from_params([0, 5], [1, 1]), "x")]
+    rows = pd.DataFrame({"y": np.zeros(50), "x": 0.0})
+    X = planted.model(Columns.from_params(parts)).sample(given=rows, random_state=0)[0]
+    assert X.x.std() > 0.5
+    assert_allclose(X.y, 2 * X.x, atol=0.05)
+
+
+@pytest.mark.parametrize("name", ["y", None])
+def test_times_alone_can_be_given_or_coming(name, rng):
+    y = pd.Series(
+        rng.normal(4 * planted.blocks(10, 20)), rng.exponential(size=200).cumsum(), name=name
+    )
+    model = HMM(Gaussian(), chain=ContinuousTime(), random_state=0).fit(y.to_frame() if name else y)
+    times = y.index[-1] + pd.Index([1.0, 30.0])
+    shares = [model.chain_.rates_ * gap for gap in (1, 30)]
+    expected = [model.filter(y).iloc[-1] @ expm(each) for each in shares]
+    for future in times, pd.Series(np.nan, times), pd.DataFrame(index=times):
+        assert_allclose(model.forecast(y, future=future).states, expected, atol=1e-9)
+    drawn, states = model.sample(given=pd.DataFrame(index=y.index), random_state=0)
+    assert drawn.index.equals(y.index)
+    assert_allclose(drawn.iloc[:, 0].groupby(states).mean(), [0, 4], atol=0.5)
+
+
+def test_a_forecast_needs_each_of_the_chains_columns(rng):
+    X = pd.DataFrame(rng.normal(size=(100, 3)), columns=[*"yab"])
+    model = HMM(Gaussian(), chain=Covariates(["a", "b"]), n_init=1, random_state=0).fit(X)
+    assert len(model.forecast(X, future={"a": [0, 1], "b": [1, 1]}).mean) == 2
+    with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+        model.forecast(X, future=X[["a"]][:1])
