@@ -26,6 +26,11 @@ def _draw_states(model: Model, batch: Batch, rng: np.random.Generator) -> Ints:
 def _completed(given: Data, known: Mapping[str, Array]) -> tuple[Data, set[str]]:
     """Add the columns that DataFrames leave out, and name those. `known` is the estimator's."""
     sequences = Sequences(given, "given", check=False)
+    if sequences.columns is None and sequences.n_columns < known.get("n_features_in_", 0):
+        raise ValueError(
+            f"given has {sequences.n_columns} of the {known['n_features_in_']} columns of X. An "
+            "array needs them all; the modelled ones may be NaN."
+        )
     if sequences.columns is None or (sequences.n_columns and "feature_names_in_" not in known):
         return given, set()
     names = [*known.get("feature_names_in_", range(known.get("n_features_in_", 1)))]  # type: ignore[arg-type]

@@ -249,9 +249,13 @@ class ZeroInflated(Wrapper):
         self, X: pd.DataFrame, states: Ints, ages: Ints, rng: np.random.Generator
     ) -> dict[Hashable, Array]:
         """Draw as `sample` does, given the other columns."""
-        drawn = self._inner.fill(X, states, ages, rng)
-        for label, extra in zip(list(drawn), self._are_extra(states, rng).T, strict=False):
-            drawn[label] = np.where(extra & pd.notna(drawn[label]), 0, drawn[label])
+        drawn, extras = self._inner.fill(X, states, ages, rng), self._are_extra(states, rng).T
+        failures = list(drawn)[len(extras) :]  # Of a binomial GLM, whose trials stay as they are.
+        for label, extra in zip(list(drawn), extras, strict=False):
+            lost = drawn[label] * extra
+            drawn |= {label: drawn[label] - lost} | {
+                other: drawn[other] + lost for other in failures
+            }
         return drawn
 
     def marginals(self, X: pd.DataFrame) -> dict[Hashable, Marginal]:

@@ -141,20 +141,7 @@ def _search(
         race = Search(problem, plain, sample, rng, progress).run()
     while (larger := _sample(data, best := race.best.run.model)).n_steps > 1.5 * sample.n_steps:
         race = Search(problem, plain, sample := larger, rng, progress).run(best)
-    runs, distinct = [race.best.run], 0.0
-    # The real chain, or the rest of the data, may prefer another optimum.
-    other_chain = problem.model.chain.base is not problem.model.chain
-    for loss, entry in zip(race.losses(), race.entries, strict=False):
-        most = (
-            5
-            if other_chain and sample.n_steps < 3000
-            else 2
-            if sample.n_steps < data.n_steps
-            else 1
-        )
-        if distinct + race.same < loss < CLEAR * (1 + other_chain) and len(runs) < most:
-            runs.append(entry.run)
-            distinct = loss
+    runs = _contenders(problem, race, data)
     # A sample can miss a rare state altogether.
     sampled = sample.n_steps < data.n_steps and problem.n_init is None
     if sampled and (outliers := data.outliers(best, sample)) is not None:
@@ -163,13 +150,32 @@ def _search(
     return [(_numbered(problem, run.model, sample, rng), run.history) for run in runs]
 
 
+def _contenders(problem: Problem, race: Race, data: Data) -> list[Run]:
+    """Give the leader, and the other optima that are close enough to overtake it."""
+    runs, distinct = [race.best.run], 0.0
+    # The real chain, or the rest of the data, may prefer another optimum.
+    other_chain = problem.model.chain.base is not problem.model.chain
+    for loss, entry in zip(race.losses(), race.entries, strict=False):
+        most = (
+            5
+            if other_chain and race.sample.n_steps < 3000
+            else 2
+            if race.sample.n_steps < data.n_steps
+            else 1
+        )
+        if distinct + race.same < loss < CLEAR * (1 + other_chain) and len(runs) < most:
+            runs.append(entry.run)
+            distinct = loss
+    return runs
+
+
 def _search_with_memory(
     problem: Problem, plain: Model, data: Data, rng: np.random.Generator, progress: Progress
 ) -> list[Finalist]:
     """Search without the emission's memory, and race what that finds against a few fresh starts."""
     model = Model(problem.model.chain, problem.model.emission.memoryless())
-    # Two states have nothing to split and merge, so a few starts do as well as a search.
-    few = _FRESH_STARTS if plain.n_states == 2 else None
+    # Two plain states have nothing to split and merge, so a few starts do as well as a search.
+    few = _FRESH_STARTS if plain.n_states == 2 and model.chain.base is model.chain else None
     rough = replace(problem, model=model, start="auto", n_init=problem.n_init or few)
     sample = _sample(data, plain)
     found = _search(
@@ -184,7 +190,8 @@ def _search_with_memory(
     entrants += islice(starts.varied(n), problem.n_init or _FRESH_STARTS)
     race = Race(sample, n, lambda _: 0.0, progress, problem.n_jobs)
     race.enter(entrants, rng, min(problem.max_iter, _RACED_PASSES), 0.0)
-    return [(_numbered(problem, race.best.run.model, sample, rng), race.best.run.history)]
+    runs = _contenders(problem, race, data)
+    return [(_numbered(problem, run.model, sample, rng), run.history) for run in runs]
 
 
 def _numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Generator) -> Model:

@@ -26,7 +26,7 @@ _NUDGE, _LEEWAY = 1e-6, 300.0
 _ENOUGH_TERMS = 300  # To judge that by.
 _RIDGE = 1e-10  # Relative to each value's own curvature; it settles what the data do not.
 _LARGEST_STEP = 2.0  # In a logarithm or an angle, beyond which a quadratic is a poor guide.
-_STEP_SIZES = (1.0, 4.0, 0.25, 0.03)
+_STRETCH, _SHORTEST, _MOST_TRIES = 4.0, 0.01, 24
 
 
 @np.errstate(all="ignore")
@@ -155,12 +155,15 @@ def climb(
         stats = quadratic(coordinates, differences(coordinates, terms, weights), weights)
         step, before = scoring_step(coordinates, stats), heights(coordinates)
         best, sizes = before, np.zeros(len(before))
-        for size in _STEP_SIZES:
-            if size < 1 and sizes.all():
-                break
+        size = 1.0
+        for _ in range(_MOST_TRIES):  # Longer for as long as that helps, and then shorter.
             coordinates.shift(size * step)
             trial = heights(coordinates)
             best, sizes = np.maximum(best, trial), np.where(trial > best, size, sizes)
+            if size >= 1 and (sizes == size).any():
+                size *= _STRETCH
+            elif sizes.all() or (size := min(size, 1) / _STRETCH) < _SHORTEST:
+                break
         coordinates.shift(sizes[:, None] * step)
         if (best - before).sum() < tolerance:
             return

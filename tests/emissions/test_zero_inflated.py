@@ -85,6 +85,12 @@ def test_one_state_around_a_glm_is_statsmodels_zip(rng):
     assert (again.y == 0).mean() == pytest.approx((table.y == 0).mean(), abs=0.06)
 
 
+def test_extra_zeros_become_failures(rng):
+    given = ZeroInflated.from_params([0.5], GLM.from_params("binomial", [9], [0], outputs=[0, 1]))
+    X = HMM.from_params([1], [[1]], given).sample(given=np.ones((99, 3)), random_state=0)[0]
+    assert {*map(tuple, X[:, :2].tolist())} == {(0, 2), (2, 0)}
+
+
 @pytest.mark.parametrize(
     "emission",
     [
