@@ -18,7 +18,7 @@ from hmmkit.emissions.von_mises import on_circle
 from hmmkit.engine.arrays import Array, Floats, Ints, Mask, add_up
 from hmmkit.model import constraints, given
 from hmmkit.model.component import Slot, Statistics
-from hmmkit.model.numerical import as_quadratic, scoring_step
+from hmmkit.model.numerical import as_quadratic, outer_products, scoring_step
 from hmmkit.model.parameter import Parameter
 from hmmkit.persistence.format import Attributes
 
@@ -200,6 +200,7 @@ class Distribution(Emission):
         """Give the numerical M-step's quadratic, from the values that count in each state."""
         arguments, numbers = self._arguments, scoring.locate(self).numbers
         curvature, gradient = np.zeros((*numbers.shape, numbers.shape[1])), np.zeros(numbers.shape)
+        unitless = np.array([parameter.domain != "real" for parameter in self.learns])
         least = _NEGLIGIBLE * weights.max(initial=0)
         for j, (column, table) in enumerate(zip(X.T, self._tables(), strict=True)):
             shares, own = weights.T, slice(j, None, X.shape[1])
@@ -210,8 +211,9 @@ class Distribution(Emission):
                 counted = np.flatnonzero(share > least)
                 values, share = column.take(counted), share.take(counted)
                 scores = arguments.scores(values, row)
-                curvature[state, own, own] = scores * share @ scores.T
-                gradient[state, own] = scores @ share
+                curvature[state, own, own], gradient[state, own] = outer_products(
+                    scores, share, unitless
+                )
                 if arguments.support_moves:
                     curvature[state, own, own] += arguments.barrier(values, row, share)
         return as_quadratic(curvature, gradient, numbers)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from hmmkit.engine.arrays import Floats, Ints, add_up
+from hmmkit.engine.arrays import Floats, Ints, Mask, add_up
 from hmmkit.model.component import Statistics
 from hmmkit.model.coordinates import Coordinates
 
@@ -24,6 +24,7 @@ Terms = Callable[[], Floats]
 # A finite difference should change the terms by about this, whatever the parameter's unit.
 _NUDGE, _LEEWAY = 1e-6, 300.0
 _ENOUGH_TERMS = 300  # To judge that by.
+_OUTLYING = 8.0  # Times the typical score.
 _RIDGE = 1e-10  # Relative to each value's own curvature; it settles what the data do not.
 _LARGEST_STEP = 2.0  # In a logarithm or an angle, beyond which a quadratic is a poor guide.
 _STRETCH, _SHORTEST, _MOST_TRIES = 4.0, 0.01, 24
@@ -61,9 +62,28 @@ def differences(coordinates: Coordinates, terms: Terms, weights: Floats) -> Floa
 
 def quadratic(coordinates: Coordinates, scores: Floats, weights: Floats) -> Statistics:
     """Summarise the terms' derivatives as a quadratic in the unconstrained numbers."""
-    shares = weights.T.copy()[:, None]
-    gradient = (scores @ shares.mT)[:, :, 0]
-    return as_quadratic(scores * shares @ scores.mT, gradient, coordinates.numbers)
+    linked = coordinates.table(
+        [np.full(s.values.shape, s.parameter.domain != "real") for s in coordinates.slots]
+    )
+    found = outer_products(scores, weights.T.copy(), linked[0] > 0)
+    return as_quadratic(*found, coordinates.numbers)
+
+
+def outer_products(scores: Floats, weights: Floats, unitless: Mask) -> tuple[Floats, Floats]:
+    """Give the curvature and the gradient, from scores of shape (..., n_entries, n_terms).
+
+    Far out in a tail, a term's curvature by a logarithm grows as its score does, and not as the
+    square. So outliers in the `unitless` entries count that much less, or one would stall the fit.
+    """
+    gradient, weighted = (scores @ weights[..., None])[..., 0], scores * weights[..., None, :]
+    sizes = np.abs(scores[..., unitless, :])
+    if sizes.max(initial=0) > _OUTLYING:
+        some = slice(None, None, 1 + weights.shape[-1] // _ENOUGH_TERMS)
+        shares = weights[..., some, None] / (weights[..., some].sum(-1)[..., None, None] + 1e-300)
+        limits = _OUTLYING * np.maximum(np.expm1(np.log1p(sizes[..., some]) @ shares), 1)
+        sizes = np.maximum(sizes, limits, out=sizes)
+        weighted *= np.divide(limits, sizes, out=sizes).min(axis=-2, keepdims=True)
+    return weighted @ scores.mT, gradient
 
 
 def as_quadratic(curvature: Floats, gradient: Floats, at: Floats) -> Statistics:

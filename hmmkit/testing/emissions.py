@@ -21,6 +21,7 @@ from hmmkit.model.parameter import STATE
 from hmmkit.testing.failures import doing, require
 
 _MOST_HALVINGS = 12
+_QUADRATIC = {"curvature", "pull"}
 
 
 def check_emission(emission: Emission, X: Data, n_states: int = 3) -> None:
@@ -88,11 +89,16 @@ def _differing(a: Statistics, b: Statistics) -> list[str]:
     def same(x: Sums, y: Sums) -> bool:
         if isinstance(x, dict):
             return not _differing(x, y)
-        # Finite differences suit their steps to the chunk.
-        scale = (1e-2 if "pull" in a else 1e-9) * np.abs(x).max(initial=0)
+        scale = 1e-9 * np.abs(x).max(initial=0)
         return np.shape(x) == np.shape(y) and np.allclose(x, y, rtol=1e-7, atol=scale)
 
-    return [name for name in a | b if name not in a or name not in b or not same(a[name], b[name])]
+    # The numerical M-step suits its curvature to each chunk, which changes only EM's path.
+    names = (a | b).keys() - _QUADRATIC
+    return [
+        name
+        for name in sorted(names, key=str)
+        if name not in a or name not in b or not same(a[name], b[name])
+    ]
 
 
 def _check_chunks(plugin: Emission, rows: Table, weights: Floats, n_states: int) -> None:
@@ -167,7 +173,7 @@ def _updated(plugin: Emission, rows: Table, weights: Floats) -> tuple[Emission, 
 def _takes_steps(stats: Statistics) -> bool:
     """Tell whether statistics are of a quadratic approximation, in any part."""
     parts = (part for part in stats.values() if isinstance(part, dict))
-    return {"curvature", "pull"} <= stats.keys() or any(map(_takes_steps, parts))
+    return stats.keys() >= _QUADRATIC or any(map(_takes_steps, parts))
 
 
 def _check_gradient(plugin: Emission, rows: Table, weights: Floats) -> None:

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.base import clone
 
 from hmmkit import HMM
-from hmmkit.emissions import Distribution, Gamma
+from hmmkit.emissions import Distribution, Gamma, Gaussian, Poisson
 from hmmkit.testing import check_emission
 from tests import planted
 
@@ -96,6 +96,20 @@ def test_a_skew_of_the_wrong_sign_is_undone():
     x = stats.skewnorm(-3).rvs(1000, random_state=0)
     start = Distribution.from_params("skewnorm", a=[3], loc=[-1.5], scale=[1])
     assert HMM(start, 1).fit(x).emission_.a_ == pytest.approx(-3, abs=0.6)
+
+
+@pytest.mark.parametrize(
+    ("name", "closed", "draw"),
+    [
+        ("norm", Gaussian(), lambda rng, states: 3 * states + rng.standard_t(2, len(states))),
+        ("poisson", Poisson(), lambda rng, states: rng.poisson(1e7 + 1e4 * states)),
+    ],
+)
+@pytest.mark.parametrize("n_states", [1, 2])
+def test_outliers_and_far_starts_do_not_stall_the_fit(name, closed, draw, n_states, rng):
+    x = draw(rng, planted.blocks(20, 50))
+    fits = [HMM(each, n_states, random_state=0).fit(x) for each in (closed, Distribution(name))]
+    assert fits[1].log_likelihood(x) == pytest.approx(fits[0].log_likelihood(x), abs=0.01)
 
 
 def test_a_family_of_ones_own(rng):
