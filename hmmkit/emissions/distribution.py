@@ -1,6 +1,6 @@
 """Any family of ``scipy.stats``."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Self
 
 import numpy as np
@@ -23,8 +23,13 @@ from hmmkit.model.parameter import Parameter
 from hmmkit.persistence.format import Attributes
 
 _SHORT = 1e-4  # Of a step, over which it is as good as straight.
+_Counted = tuple[int, int, Floats, Floats]
+
+_DAMPINGS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
+_IMPOSSIBLE = -1e3  # The log-density of a value outside a support, when a step is judged.
 _NEGLIGIBLE = 1e-10  # Of the largest weight.
-_WIDE, _MOST_HALVINGS = 0.7, 30
+_WIDE = 0.7  # The share of starts in which every state covers all the data.
+_MOST_HALVINGS = 30
 _START_ROWS = 100  # Of each state, that choose among the first guesses.
 # A state is suspect if its quartiles are so much closer than those of all the data.
 _POINT, _NARROW, _FEW_STEPS = 1e-6, 0.05, 12
@@ -196,27 +201,51 @@ class Distribution(Emission):
             total = scores if total is None else total + scores
         return np.asarray(total).T
 
+    def _counted(self, X: Floats, weights: Floats) -> Iterator[_Counted]:
+        """Yield each column and state, with the values that count there and their weights."""
+        discrete, least = self._arguments.discrete, _NEGLIGIBLE * weights.max(initial=0)
+        for j, column in enumerate(X.T):
+            shares = weights.T
+            if discrete or np.isnan(column.sum()):
+                places, column = _distinct(column, discrete)
+                shares = np.array([add_up(places + 1, w, len(column) + 1)[1:] for w in shares])
+            for state, share in enumerate(shares):
+                counted = np.flatnonzero(share > least)
+                yield j, state, column.take(counted), share.take(counted)
+
     def statistics(self, X: Floats, weights: Floats) -> Statistics:
-        """Give the numerical M-step's quadratic, from the values that count in each state."""
-        arguments, numbers = self._arguments, scoring.locate(self).numbers
+        """Give the numerical M-step's quadratic."""
+        arguments, tables, numbers = self._arguments, self._tables(), scoring.locate(self).numbers
         curvature, gradient = np.zeros((*numbers.shape, numbers.shape[1])), np.zeros(numbers.shape)
         unitless = np.array([parameter.domain != "real" for parameter in self.learns])
-        least = _NEGLIGIBLE * weights.max(initial=0)
-        for j, (column, table) in enumerate(zip(X.T, self._tables(), strict=True)):
-            shares, own = weights.T, slice(j, None, X.shape[1])
-            if arguments.discrete or np.isnan(column.sum()):
-                places, column = _distinct(column, arguments.discrete)
-                shares = np.array([add_up(places + 1, w, len(column) + 1)[1:] for w in shares])
-            for state, (share, row) in enumerate(zip(shares, table, strict=True)):
-                counted = np.flatnonzero(share > least)
-                values, share = column.take(counted), share.take(counted)
-                scores = arguments.scores(values, row)
-                curvature[state, own, own], gradient[state, own] = outer_products(
-                    scores, share, unitless
-                )
-                if arguments.support_moves:
-                    curvature[state, own, own] += arguments.barrier(values, row, share)
+        for j, state, values, shares in (counted := list(self._counted(X, weights))):
+            own, row = slice(j, None, X.shape[1]), tables[j, state]
+            found = outer_products(arguments.scores(values, row), shares, unitless)
+            curvature[state, own, own], gradient[state, own] = found
+            if arguments.support_moves:
+                curvature[state, own, own] += arguments.barrier(values, row, shares)
+        # Three arguments or more can trade off along a curved ridge, which a full step leaves.
+        if len(self.learns) > 2 and not self.ties_:
+            curvature = self._damped(curvature, gradient, numbers, counted)
         return as_quadratic(curvature, gradient, numbers)
+
+    def _damped(
+        self, curvature: Floats, gradient: Floats, at: Floats, counted: list[_Counted]
+    ) -> Floats:
+        """Raise each state's diagonal, as Marquardt does, until its step climbs on these rows."""
+        before, damping = self._tables(), np.zeros(len(at))
+        for level in _DAMPINGS:
+            damped = curvature * (1 + damping[:, None, None] * np.eye(at.shape[1]))
+            (trial := self.twin()).maximize(as_quadratic(damped, gradient, at))
+            after, gains = trial._tables(), np.zeros(len(at))
+            for j, state, values, shares in counted:
+                rows = np.array((before[j, state], after[j, state]))
+                old, new = self._arguments.log_densities(values, rows).clip(_IMPOSSIBLE)
+                gains[state] += shares @ (new - old)
+            if gains.min() > -_NEGLIGIBLE:
+                break
+            damping[gains <= -_NEGLIGIBLE] = level
+        return damped
 
     def maximize(self, stats: Statistics) -> None:
         """Take the numerical M-step, but leave no value of the data outside every support."""
