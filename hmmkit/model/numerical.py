@@ -1,8 +1,8 @@
 """The M-step of a component that has no closed form: Fisher scoring on its declared parameters.
 
 The expected log-likelihood is a weighted sum of terms, such as each row's log-density in each
-state. Their derivatives give a gradient, and their outer products a curvature. Both are added up over
-blocks.
+state. Their derivatives give a gradient, and their outer products a curvature. Both are summed
+over blocks.
 
 References
 ----------
