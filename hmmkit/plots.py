@@ -18,7 +18,9 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from hmmkit.analysis.forecast import blends_in_state
+from hmmkit.chains import ContinuousTime
 from hmmkit.chains.inputs import WithInputs
+from hmmkit.chains.times import read_times
 from hmmkit.data.sequences import Data
 from hmmkit.data.tables import positions
 from hmmkit.engine.arrays import Array, Floats
@@ -57,7 +59,10 @@ class _Display(ABC):
 
 def _one_table(estimator: Queries, X: Data) -> pd.DataFrame:
     sequences = estimator._one(X)[0]
-    index = sequences.index
+    index, chain = sequences.index, estimator.chain_
+    if isinstance(chain, ContinuousTime) and chain.column is not None:
+        times = _column(sequences.frame(), chain.column)
+        index = pd.Index(read_times(times.to_frame()), name=_title(times))
     index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
     plottable = index.dtype.kind in "iufM"
     return sequences.frame().set_axis(index if plottable else range(len(index)))
@@ -65,6 +70,11 @@ def _one_table(estimator: Queries, X: Data) -> pd.DataFrame:
 
 def _column(table: pd.DataFrame, column: Hashable) -> pd.Series:
     return table.iloc[:, positions(table, column)[0]]
+
+
+def _modelled(estimator: Queries, table: pd.DataFrame, column: Hashable) -> pd.Series:
+    """Give a column; by default the first that is not the chain's."""
+    return _column(table, estimator._model.split_columns(table)[0][0] if column is None else column)
 
 
 def _title(values: pd.Series) -> str:
@@ -89,10 +99,10 @@ class StateDisplay(_Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Queries, X: Data, *, column: Hashable = 0, ax: Axes | None = None
+        cls, estimator: Queries, X: Data, *, column: Hashable = None, ax: Axes | None = None
     ) -> Self:
-        """Plot a `column` of the sequence `X`, with the states that ``predict`` gives."""
-        values = _column(_one_table(estimator, X), column)
+        """Plot a `column` of the sequence `X`, or its first modelled one, shaded by ``predict``."""
+        values = _modelled(estimator, _one_table(estimator, X), column)
         return cls(values, np.hstack(estimator.predict(X)), estimator.states_.tolist()).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -298,15 +308,12 @@ class DensityDisplay(_Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Queries, X: Data, *, column: Hashable = 0, ax: Axes | None = None
+        cls, estimator: Queries, X: Data, *, column: Hashable = None, ax: Axes | None = None
     ) -> Self:
-        """Plot a `column` of `X`, which is one sequence or many."""
+        """Plot a `column` of `X`, or its first modelled one. `X` is one sequence or many."""
         sequences, model = estimator._read(X), estimator._model
         table, shares = sequences.frame(), model.posteriors(model.read(sequences))
-        label, values = (
-            table.columns[positions(table, column)[0]],
-            _column(table, column).dropna(),
-        )
+        label = (values := _modelled(estimator, table, column).dropna()).name
         # A distribution may depend on its row, so each state's is averaged over some of its rows.
         rows = np.linspace(0, len(table) - 1, min(len(table), 300)).astype(int)
         curves = {}

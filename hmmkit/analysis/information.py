@@ -23,9 +23,10 @@ _SHORT, _LONG = 1e-3, 0.7
 _MOST_TRIES = 8  # To find a step of that length.
 # Eigenvalues of the information with a unit diagonal: too small to trust, and taken for zero.
 _ILL_CONDITIONED, _FLAT = 1e-3, 1e-5
-# A logarithm with a larger standard error may be on its way to minus infinity. It is, if a step
-# of that size costs so many nats, where a parabola would cost a half.
+# A logarithm with a larger standard error says nothing. A real number may be one too, as a logit
+# is: then a step of its error costs so many nats, where a parabola would cost a half.
 _VAGUE, _CLIFF = 5.0, 10.0
+_IN_LOGARITHMS = ("positive", "probability", "simplex")
 
 
 class Likelihood:
@@ -133,9 +134,12 @@ def _stranded(likelihood: Likelihood, errors: Floats) -> Mask:
     for part in likelihood.parts:
         own = np.arange(begin, begin := begin + part.size)
         if (vague := errors[own] > _VAGUE).any():
-            real = [np.full(s.values.shape, s.parameter.domain == "real") for s in part.slots]
+            marks = [
+                np.full(s.values.shape, s.parameter.domain in _IN_LOGARITHMS) for s in part.slots
+            ]
+            stranded[own] = vague & (logs := part.gather(part.table(marks)) > 0)
             lowest = likelihood.value(np.zeros(likelihood.size)) - _CLIFF
-            for at in own[vague | (part.gather(part.table(real)) > 0)]:
+            for at in own[~logs]:
                 step = errors * (np.arange(likelihood.size) == at)
                 stranded[at] = not all(likelihood.value(side) > lowest for side in (step, -step))
     return stranded
@@ -169,13 +173,13 @@ class _Information:
         for tries_left in reversed(range(_MOST_TRIES)):
             step = size * direction
             if reach == _SHORT:
-                change, leeway = self.level - gradient(step), 30.0
+                change, (least, most) = self.level - gradient(step), (0.01, 30)
             else:
-                change, leeway = (gradient(-step) - gradient(step)) / 2, 1.5
+                change, (least, most) = (gradient(-step) - gradient(step)) / 2, (0.2, 1.5)
             covered = np.sqrt(np.abs(change @ step) + self.prior @ step**2)
-            if reach / 5 < covered < reach * leeway or not tries_left:
+            if least < covered / reach < most or not tries_left:
                 break
             # A step that is large already grows with care, since it may be in a logarithm.
-            most = 1e3 if size * longest < 1e-2 else 10
-            size *= np.clip(reach / (covered + 1e-300), 1e-3, most) if covered < np.inf else 0.03
+            growth = 1e3 if size * longest < 1e-2 else 10
+            size *= np.clip(reach / (covered + 1e-300), 1e-3, growth) if covered < np.inf else 0.03
         return np.asarray(np.nan_to_num(change / size, posinf=0, neginf=0) + self.prior * direction)

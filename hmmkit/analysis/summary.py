@@ -32,7 +32,8 @@ class Summary:
     ----------
     states : DataFrame
         For each state, its ``start`` probability, its ``share`` of the time and the mean
-        ``duration`` of a stay: in the long run, or with covariates in the data.
+        ``duration`` of a stay: in the long run, or with covariates in the data. In continuous time
+        the duration is in units of time, at the covariates' means.
     parameters : DataFrame
         A row for each value, indexed by ``parameter``, ``state`` and ``of``: the column, symbol or
         next state that it belongs to. ``std_error``, ``lower`` and ``upper`` come on request, and

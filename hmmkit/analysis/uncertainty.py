@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Fitted = TypeVar("Fitted", bound="ModelEstimator")
 
 MOST_PARAMETERS = 3000  # Each costs a pass over the data, and a row of a dense matrix.
-_NUDGE = 1e-5  # The step of a function's differences, in standard errors.
+_NUDGE = 1e-3  # The step of a function's differences, in standard errors.
 
 
 class Uncertainty(Generic[Fitted]):
@@ -94,8 +94,9 @@ class Uncertainty(Generic[Fitted]):
         It is NaN for the values that hang on what the data do not determine.
         """
         sound, flat = (self._differences(function, axes) for axes in self.axes)
-        undetermined = np.linalg.norm(flat, axis=0) > np.linalg.norm(sound, axis=0)
-        return np.where(undetermined, np.nan, sound)
+        with np.errstate(over="ignore"):
+            determined = np.linalg.norm(flat, axis=0) <= np.linalg.norm(sound, axis=0)
+        return np.where(determined, sound, np.nan)
 
     def _differences(self, function: Callable[[], Floats], directions: Floats) -> Floats:
         level = function().ravel()

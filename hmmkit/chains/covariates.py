@@ -8,7 +8,7 @@ from hmmkit.chains.inputs import Values, WithInputs
 from hmmkit.chains.logistic import Regressions
 from hmmkit.chains.markov import Markov
 from hmmkit.checks import check_amount
-from hmmkit.data.tables import ColumnChoice
+from hmmkit.data.tables import ColumnChoice, listed
 from hmmkit.engine import stationary
 from hmmkit.engine.arrays import Floats, Ints, Mask
 from hmmkit.model.component import Statistics
@@ -119,7 +119,8 @@ class Covariates(WithInputs):
             raise ValueError(f"Covariates takes up to {MOST_STATES} states, not {n:,}.")
         if self.drives_start and self.tied_:
             raise ValueError('drives_start cannot be combined with start="stationary".')
-        self.measure(X, np.asarray(self.logits_init).shape[-1] - 1 if X is None else 0)
+        terms = np.shape(self.logits_init)[2:]
+        self.measure(X, terms[0] - 1 if terms else len(listed(self.columns)))
         self.allowed_ = transmat > 0
         self.logits_, self.free_ = self._plain_logits(transmat, self.allowed_ * (1 + np.eye(n)))
         if self.drives_start:

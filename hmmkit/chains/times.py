@@ -15,6 +15,8 @@ Duration = str | timedelta | np.timedelta64
 def read_times(X: Table) -> Array:
     """Give a table's first column as numbers, datetime64 or timedelta64; all must be there."""
     given = X.iloc[:, 0] if isinstance(X, pd.DataFrame) else pd.Series(X[:, 0], copy=False)
+    if len(given) and isinstance(given.iloc[0], tuple):  # A panel's index: subject, then time.
+        given = given.str[-1]
     times = given.dt.to_timestamp() if isinstance(given.dtype, pd.PeriodDtype) else given
     if times.dtype.kind not in "fiumM":
         times = times.astype(object).infer_objects()

@@ -126,7 +126,7 @@ class Queries(ModelEstimator, Labelling):
         X : sequence or list of sequences
         steps : int, default=1
         future : sequence of shape (steps, n_features), optional
-            Rows like those of `X` that hold the coming covariates or regression inputs.
+            Rows like those of `X` that hold the coming times, covariates or regression inputs.
 
         Returns
         -------
@@ -213,5 +213,7 @@ class Queries(ModelEstimator, Labelling):
         -------
         lower, upper : float or ndarray
             Each is a value that `function` takes, so the interval stays within its range.
+            They are NaN where the data do not determine it. A parameter on the edge of its range
+            counts as known.
         """
         return Uncertainty(self, X).interval(function, check_level(level))

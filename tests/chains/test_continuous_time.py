@@ -220,6 +220,8 @@ def test_every_kind_of_time_gives_the_same(clock):
     assert given().log_likelihood(timed) == pytest.approx(expected)
     assert given().log_likelihood([timed, timed]) == pytest.approx(2 * expected)
     assert given(column=None).log_likelihood(timed.set_index("t")["x"]) == pytest.approx(expected)
+    panel = timed.assign(who="a").set_index(["who", "t"]).groupby("who")
+    assert given(column=None).log_likelihood(panel) == pytest.approx(expected)
 
 
 def test_the_unit_scales_the_rates():
