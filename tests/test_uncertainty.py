@@ -56,6 +56,17 @@ def test_intervals_of_rare_moves_stay_probabilities(rng):
     assert ((table["lower"] > 0) & (table["upper"] < 1)).all()
 
 
+def test_start_probabilities_have_intervals_too(rng):
+    first = (rng.random(400) < 0.3).astype(int)
+    X = rng.normal(9.0 * (first[:, None] ^ (np.arange(4) > rng.integers(6, size=(400, 1)))))[
+        ..., None
+    ]
+    found = HMM(Gaussian(), random_state=0).fit(X).interval(X, lambda m: m.startprob_[1])
+    assert_allclose(
+        found, stats.binomtest(first.sum(), 400).proportion_ci(method="wilson"), atol=2e-3
+    )
+
+
 def test_an_angle_near_pi_has_a_short_interval(rng):
     X = rng.vonmises(np.pi, 2, 400)
     model = HMM(VonMises(), 1).fit(X)

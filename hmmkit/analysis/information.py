@@ -30,18 +30,12 @@ _IN_LOGARITHMS = ("positive", "probability", "simplex")
 
 
 class Likelihood:
-    """A model's log-likelihood, as a function of a step in its unconstrained free values.
+    """A model's log-likelihood, as a function of a step in its unconstrained free values."""
 
-    The start probabilities are among those only if they were `estimated`.
-    """
-
-    def __init__(self, model: Model, batch: Batch, estimated: bool, n_jobs: int | None) -> None:
+    def __init__(self, model: Model, batch: Batch, n_jobs: int | None) -> None:
         self.model, self.batch, self.n_jobs = model, batch, n_jobs
-        chain = model.chain
-        self.parts = [
-            Coordinates(chain, chain.declared() if estimated else chain.learns, edge=_EDGE)
-        ]
-        self.parts += [Coordinates(part, part.learns, edge=_EDGE) for part in walk(model.emission)]
+        components = model.chain, *walk(model.emission)
+        self.parts = [Coordinates(each, each.declared(), edge=_EDGE) for each in components]
         self.sizes = [part.size for part in self.parts]
         self.size = sum(self.sizes)
 
@@ -173,7 +167,7 @@ class _Information:
         for tries_left in reversed(range(_MOST_TRIES)):
             step = size * direction
             if reach == _SHORT:
-                change, (least, most) = self.level - gradient(step), (0.01, 30)
+                change, (least, most) = self.level - gradient(step), (0.01, 30.0)
             else:
                 change, (least, most) = (gradient(-step) - gradient(step)) / 2, (0.2, 1.5)
             covered = np.sqrt(np.abs(change @ step) + self.prior @ step**2)

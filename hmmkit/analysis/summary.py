@@ -20,8 +20,9 @@ from hmmkit.model.model import Model
 from hmmkit.model.parameter import STATE, STATE_OR_START
 
 if TYPE_CHECKING:
-    from hmmkit.analysis.uncertainty import Uncertainty
-    from hmmkit.estimators.base import ModelEstimator
+    from hmmkit.analysis.uncertainty import Fitted, Uncertainty
+
+_NEVER = 1e-150  # The share of a state that is left for good comes out as less than this.
 
 
 @dataclass(repr=False)
@@ -111,10 +112,10 @@ def _with_errors(table: pd.DataFrame, model: Model, errors: Floats) -> pd.DataFr
 
 
 def summarise(
-    estimator: "ModelEstimator",
+    estimator: "Fitted",
     X: Data,
     figures: dict[str, float],
-    uncertainty: "Uncertainty | None",
+    uncertainty: "Uncertainty[Fitted] | None",
 ) -> Summary:
     """Describe a fitted estimator."""
     model, names, known = estimator._model.copy(), estimator.states_.tolist(), vars(estimator)
@@ -125,7 +126,11 @@ def summarise(
         columns = sequences.frame(slice(0, 1)).columns
         if chain.columns is not None:
             chain.note_flows(steps.expect(model, model.read(sequences))["chain"]["moves"])
-    shares = {"start": chain.startprob_, "share": chain.shares(), "duration": chain.stays()}
+    shares = {
+        "start": chain.startprob_,
+        "share": np.where((share := chain.shares()) < _NEVER, 0, share),
+        "duration": chain.stays(),
+    }
     table = pd.DataFrame({"value": listed_values(model)}, parameter_index(model, names, columns))
     if uncertainty is not None:
         table = _with_errors(table, model, uncertainty.standard_errors())

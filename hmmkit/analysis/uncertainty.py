@@ -45,8 +45,7 @@ class Uncertainty(Generic[Fitted]):
             )
         model.chain.refresh()
         batch = model.read(estimator._read(X)).keep()
-        estimated = getattr(estimator, "start", None) == "estimated"
-        self.likelihood = Likelihood(model, batch, estimated, estimator.n_jobs)
+        self.likelihood = Likelihood(model, batch, estimator.n_jobs)
         self.axes = principal_axes(self.likelihood)
         # This one moves with the likelihood's model, and the user's stays as it is.
         self.estimator = copy(estimator)

@@ -170,7 +170,7 @@ class ContinuousTime(WithInputs):
         """
         spans = times.in_units(span, self.unit)
         if not (np.isfinite(spans) & (spans >= 0)).all():
-            raise ValueError(f"span must be finite and cannot be negative, but it is {span}.")
+            raise ValueError(f"span must be finite and cannot be negative, but it is {span!r}.")
         inputs = self.centre_ if covariates is None else self.inputs_at(covariates)
         shape = np.broadcast_shapes(spans.shape, inputs.shape[:-1])
         rows = np.empty((*shape, 1 + len(self.centre_)))
@@ -269,7 +269,7 @@ class ContinuousTime(WithInputs):
             )
         if self.covariates is None and self.effects_init is not None:
             raise ValueError("effects_init needs covariates.")
-        n_inputs = np.size(self.effects_init) // transmat.size * (self.covariates is not None)
+        n_inputs = 0 if self.effects_init is None else np.size(self.effects_init) // transmat.size
         self.measure(None if X is None else X[:, 1:], n_inputs)
         if self.effects_init is not None:
             self.centre_ = np.zeros(len(self.centre_))

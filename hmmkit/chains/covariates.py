@@ -119,7 +119,7 @@ class Covariates(WithInputs):
             raise ValueError(f"Covariates takes up to {MOST_STATES} states, not {n:,}.")
         if self.drives_start and self.tied_:
             raise ValueError('drives_start cannot be combined with start="stationary".')
-        terms = np.shape(self.logits_init)[2:]
+        terms = np.asarray(self.logits_init).shape[2:]
         self.measure(X, terms[0] - 1 if terms else len(listed(self.columns)))
         self.allowed_ = transmat > 0
         self.logits_, self.free_ = self._plain_logits(transmat, self.allowed_ * (1 + np.eye(n)))

@@ -92,7 +92,7 @@ def gradient(rates: Floats, gaps: Floats, exact: Mask, moves: Floats, jumps: Mas
 
 def scores(function: Callable[[Floats], Floats], rates: Floats, jumps: Mask) -> Floats:
     """Differentiate a function's logarithm roughly, as (n_matrices, n_jumps, n_values)."""
-    n_jumps = np.count_nonzero(jumps)
+    n_jumps = int(jumps.sum())
     factors = np.ones((1 + n_jumps, *jumps.shape))
     factors[1:, jumps] += _NUDGE * np.eye(n_jumps)
     values = function((rates[:, None] * factors).reshape(-1, *jumps.shape))

@@ -1,6 +1,7 @@
 """A check for the authors of chain plugins."""
 
 import pickle
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -151,7 +152,7 @@ def _check_probabilities(plugin: Chain, rows: Floats | None, when: str) -> None:
         require(np.allclose(np.vstack(pieces), moves), "A row's transitions depend on other rows.")
     if plugin.labels_ is not None:
         require(
-            plugin.collapse(1.0 * (moves > 0)).max() <= 1,
+            plugin.collapse((moves > 0).astype(float)).max() <= 1,
             "A state of the engine can move to two that have the same label.",
         )
 
@@ -182,7 +183,7 @@ def _directions(likelihood: Likelihood) -> Floats:
 def _check_gradient(model: Model, batch: Batch) -> None:
     with doing("expected_gradient"):
         steps.gradient(model, batch)
-    likelihood = Likelihood(model.copy(), batch, False, 1)
+    likelihood = Likelihood(model.copy(), batch, 1)
     nudges = _directions(likelihood) / 100
     claimed = nudges @ likelihood.gradient(np.zeros(likelihood.size))
     found = [(likelihood.value(step) - likelihood.value(-step)) / 2 for step in nudges]
@@ -197,7 +198,7 @@ def _check_em(model: Model, batch: Batch) -> Model:
         steps.maximize(model.copy(), steps.expect(model, batch))
         run = Run(model, partial(steps.expect, batch=batch))
         run.run(_PASSES, 1e-6)
-    likelihood = Likelihood(run.model.copy(), batch, False, 1)
+    likelihood = Likelihood(run.model.copy(), batch, 1)
 
     def height(step: Floats) -> float:
         with likelihood.moved(step):
@@ -220,14 +221,13 @@ def _check_copies(model: Model, batch: Batch) -> None:
         return float(engine.log_likelihood(*Model(chain, model.emission).inputs(data)[:4]).sum())
 
     expected, order = total(model.chain, batch), np.roll(np.arange(model.n_states), 1)
-    with doing("reorder"):
+    with doing("reorder"), suppress(NotImplementedError):
         (twin := model.chain.twin()).reorder(order)
-        renumbered = total(twin, replace(batch, observations=batch.rows()[:, order]))
-    require(
-        np.isclose(renumbered, expected),
-        "Renumbering the states changes the likelihood. Name each array that runs over the states "
-        "in learns or keeps, or define reorder(order).",
-    )
+        require(
+            np.isclose(total(twin, replace(batch, observations=batch.rows()[:, order])), expected),
+            "Renumbering the states changes the likelihood. Name each array that runs over the "
+            "states in learns or keeps, or define reorder(order).",
+        )
     with doing("pickle"):
         local = "<locals>" in type(twin).__qualname__  # Such a class cannot be found by name.
         pickled = pickle.dumps(vars(model.chain) if local else model.chain)

@@ -139,7 +139,7 @@ def test_a_stationary_start_makes_every_step_alike(chain):
     )
     assert_allclose(model.predict_proba(unseen), np.tile(model.startprob_, (11, 1)))
     assert (np.diff(model.history_) >= 0).all()
-    likelihood = Likelihood(model._model.copy(), model._model.read(model._read(X)), False, 1)
+    likelihood = Likelihood(model._model.copy(), model._model.read(model._read(X)), 1)
 
     def height(step):
         with likelihood.moved(step):
