@@ -3,6 +3,7 @@
 import argparse
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -136,28 +137,23 @@ def coverage(n_trials):
         row(name, ", ".join(f"{share:.1%}" for share in np.mean(hits, axis=0)))
 
 
-def irregular_rows(n_steps=1_000_000, passes=12):
+def irregular_rows(n_steps=1_000_000):
     rng, levels = np.random.default_rng(0), Gaussian.from_params([0, 2, 4, 6], [1] * 4)
     chain = ContinuousTime("t", rates_init=rng.uniform(0.02, 0.1, (4, 4)))
     timed = HMM.from_params([0.25] * 4, None, levels, chain=chain)
     plain = HMM.from_params([0.25] * 4, timed.transmat_, levels)
     header("A million rows, 4 states: gaps", "EM pass", "Plain chain", "Ratio", "Memory")
-    for name, gaps in (
-        ("Exponential", rng.exponential(size=n_steps)),
-        ("Over eight decades", 10 ** rng.uniform(-4, 4, n_steps)),
+    for name, gaps, passes in (
+        ("Exponential", rng.exponential(size=n_steps), 12),
+        ("Over eight decades", 10 ** rng.uniform(-4, 4, n_steps), 3),
     ):
         X = timed.sample(given=pd.DataFrame({"t": gaps.cumsum(), "x": np.nan}), random_state=0)[0]
         fits = [
-            lambda m=model, rows=rows: (
-                clone(m).set_params(tol=0, max_iter=passes, n_jobs=1).fit(rows)
-            )
+            partial(clone(model).set_params(tol=0, max_iter=passes, n_jobs=1).fit, rows)
             for model, rows in ((timed, X), (plain, X[["x"]]))
         ]
         ours, theirs = (cpu_time(fit, 1) / passes for fit in fits)
-        memory = peak_memory(
-            lambda X=X: clone(timed).set_params(tol=0, max_iter=2, n_jobs=1).fit(X)
-        )
-        row(name, duration(ours), duration(theirs), f"{ours / theirs:.0f}×", memory)
+        row(name, duration(ours), duration(theirs), f"{ours / theirs:.0f}×", peak_memory(fits[0]))
 
 
 def whole_fits():
@@ -174,13 +170,10 @@ def whole_fits():
         states = rng.integers(1, n, n_stays).cumsum() % n
         path = states.repeat(1 + rng.negative_binomial(5, 5 / (4 + stay), n_stays))[:n_steps]
         x = rng.normal(2.5 * path)
+        covariate = np.c_[x, rng.normal(size=n_steps)]
         fits = [
-            lambda chain=chain, X=X, n=n: hmm(Gaussian(), n, chain=chain).fit(X)
-            for chain, X in (
-                (None, x),
-                (SemiMarkov(), x),
-                (Covariates(1), np.c_[x, rng.normal(size=n_steps)]),
-            )
+            partial(hmm(Gaussian(), n, chain=chain).fit, X)
+            for chain, X in ((None, x), (SemiMarkov(), x), (Covariates(1), covariate))
         ]
         plain, *others = (cpu_time(fit, 1 if n > 10 else 3) for fit in fits)
         ratios = (f"{seconds / plain:.1f}×" for seconds in others)
@@ -195,7 +188,7 @@ def whole_fits():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, help="holds reference/cav.csv and the other studies")
-    parser.add_argument("--trials", type=int, default=150, help="samples for each coverage")
+    parser.add_argument("--trials", type=int, default=100, help="samples for each coverage")
     arguments = parser.parse_args()
     if arguments.shared:
         field_studies(arguments.shared / "reference")

@@ -17,6 +17,7 @@ _DETOUR = 0.3
 class Reachable(Markov):
     """Moves to any state that some allowed jumps reach, since one gap can hold many of them."""
 
+    # These stay with the states' numbers, whichever emissions the search gives those.
     jumps_: Mask
     exact_: Mask
 
@@ -39,14 +40,13 @@ class Reachable(Markov):
         chain.jumps_ = jumps
         return chain
 
+    def _direct(self) -> Mask:
+        return self.jumps_ | np.eye(len(self.jumps_), dtype=bool)
+
     def is_symmetric(self) -> bool:
         """Tell whether the jumps too treat all states alike."""
-        return super().is_symmetric() and bool(
-            (self.jumps_ | np.eye(len(self.jumps_), dtype=bool)).all()
-        )
+        return super().is_symmetric() and bool(self._direct().all())
 
     def transitions(self, X: None) -> Floats:  # type: ignore[override]
         """Give `transmat_`, with less weight on the moves of several jumps."""
-        return self.transmat_ * np.where(
-            self.jumps_ | np.eye(len(self.jumps_), dtype=bool), 1, _DETOUR
-        )
+        return self.transmat_ * np.where(self._direct(), 1, _DETOUR)
