@@ -134,7 +134,10 @@ class Stream(Saved):
         else:
             rows, covariates = self.emission_.encode(table), None
         start, moves = self._constant or self._trellis(covariates)
-        scores = model.expanded(self.emission_.log_likelihood(rows))[0]
+        scores = self.emission_.log_likelihood(rows)
+        if self.chain_.recorded_ is not None:
+            scores = self.chain_.screened(scores)
+        scores = model.expanded(scores)[0]
         before = self.recent_[-1][0] if self.n_steps else None
         joint = (log(start).ravel() if before is None else moves.advance(before)) + scores
         evidence = float(np.logaddexp.reduce(joint))

@@ -56,6 +56,8 @@ class Chain(Component, ABC):
     # Which states may come first and last, or None for all.
     first_: Mask | None = None
     last_: Mask | None = None
+    # The states that a row without an observation cannot be in, or None.
+    recorded_: Mask | None = None
     # Whether the start probabilities are the stationary ones.
     tied_ = False
     # The expected number of each move in the fit, if the transitions vary.
@@ -155,6 +157,13 @@ class Chain(Component, ABC):
     def weights(self, X: Floats | None) -> Floats:
         """Give the moves' factors in the likelihood, where those are not their probabilities."""
         return self.transitions(X)
+
+    def screened(self, scores: Floats) -> Floats:
+        """Rule out the `recorded_` states in the log-likelihoods of missing rows."""
+        missing = ~scores.any(axis=1, keepdims=True)
+        return np.where(
+            missing & np.resize(np.array(self.recorded_), scores.shape[1]), -np.inf, scores
+        )
 
     def expand(self, path: Ints, offsets: Ints) -> Ints | None:
         """Give the engine's path for one of the model's, so that labels are counted; or None."""

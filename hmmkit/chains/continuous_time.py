@@ -42,7 +42,8 @@ class ContinuousTime(WithInputs):
         Its `allowed` moves are the jumps that have a rate. Staying need not be listed, and a state
         without a jump is absorbing.
     exact : state or list of states, optional
-        Absorbing states, such as death, whose first row is at the very time of entry.
+        Absorbing states, such as death, whose first row is at the very time of entry. A row
+        without an observation is in none of them.
     covariates : name, position or list of those, optional
         Columns in which the logarithm of each rate is linear. They are read as by `Covariates`.
     penalty : float, default=0
@@ -114,6 +115,11 @@ class ContinuousTime(WithInputs):
     def columns(self) -> ColumnChoice:  # type: ignore[override]
         """The times, and then the covariates."""
         return [self.column, *listed(self._covariates())]
+
+    @property
+    def recorded_(self) -> Mask | None:  # type: ignore[override]
+        """The `exact` states, whose entry would have been seen."""
+        return self.exact_ if self.exact_.any() else None
 
     @property
     def durations_(self) -> Floats:

@@ -176,6 +176,8 @@ class Model:
     def own_scores(self, batch: Batch, ended: bool, steps: slice) -> Floats:
         """Give the log-likelihoods in the model's states."""
         chain, scores = self.chain, self.emission.log_likelihood(batch.observations[steps])
+        if chain.recorded_ is not None:
+            scores = chain.screened(scores)
         if chain.last_ is not None and ended and batch.whole:
             offsets = batch.offsets
             ends = offsets[slice(*offsets.searchsorted((steps.start, steps.stop), "right"))]

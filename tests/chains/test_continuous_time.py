@@ -132,6 +132,15 @@ def test_fit_and_errors_match_a_direct_optimiser(exact):
     )
 
 
+def test_a_visit_without_a_record_is_no_time_of_death():
+    model = given(ILLNESS, Categorical.from_params(np.eye(3), STATES), start=[1, 0, 0], exact=2)
+    X = pd.DataFrame({"t": [0, 1, 2.5], "seen": ["well", None, "dead"]})
+    assert model.log_likelihood(X) == pytest.approx(np.log(expm(2.5 * ILLNESS)[0] @ ILLNESS[:, 2]))
+    assert model.log_likelihood(X[:2]) == pytest.approx(np.log(1 - expm(ILLNESS)[0, 2]))
+    stream = model.stream()
+    assert_allclose([stream.update(row) for _, row in X.iterrows()], model.filter(X))
+
+
 def test_misclassification_keeps_its_zeros(rng):
     X = [each[["t", "seen"]] for each in patients(300, 1)]
     for each in X:
