@@ -202,7 +202,7 @@ class SemiMarkov(Chain):
         return not self.tied_
 
     def update(self, stats: Statistics) -> None:
-        """Set the switches by their counts, and take a scoring step in the stays' parameters."""
+        """Set the switches by their counts, and climb in the stays' parameters."""
         n = len(self.durations_)
         self.refresh()
         exits = stats["moves"][:, :n].toarray().reshape(-1, n, n)
@@ -215,7 +215,7 @@ class SemiMarkov(Chain):
             return np.vstack((log(hazards), np.log1p(-hazards)))
 
         locate = partial(Coordinates, self, _STAYS, by_state=True)
-        numerical.climb(locate, terms, np.vstack((exits.sum(axis=2), stays)), 0, 1)
+        numerical.climb(locate, terms, np.vstack((exits.sum(axis=2), stays)), 1e-3, 10)
 
 
 def remaining_stays(hazards: Floats) -> Floats:
