@@ -191,6 +191,13 @@ class Chain(Component, ABC):
         """Give the chain on which to search for starts; the arguments are `Markov.setup`'s."""
         return self.plain_base().setup(states, tied, startprob, transmat)
 
+    def preferred_order(self, wanted: Ints | None) -> Ints | None:
+        """As a `plain_chain` that a search has fitted, give a better numbering of the states.
+
+        `wanted` is the one that matches the starting values, if any are given.
+        """
+        return None
+
     def refined(self, plain: "Markov", X: Floats | None) -> "Chain":
         """Give a copy that starts from a plain chain, or from its own starting values."""
         chain = self.twin()

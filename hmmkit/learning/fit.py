@@ -104,7 +104,7 @@ def _needs_search(problem: Problem, model: Model) -> bool:
         return False
     if problem.n_init not in (None, 1) or not starting.is_given(model.emission):
         return True
-    own = given.starting_values(model.chain).values()
+    own = [given.starting_values(model.chain).get(each.name) for each in model.chain.learns]
     moves = problem.transmat_init
     knows_moves = (own and all(map(given.are_known, own))) or hasattr(moves, "nnz")
     knows_moves = knows_moves or (moves is not None and given.are_known(np.asarray(moves, float)))
@@ -195,6 +195,19 @@ def _search_with_memory(
 
 
 def _numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Generator) -> Model:
+    """Put the states in the standard order, and then in any that the chain prefers."""
+    model = _in_standard_order(problem, model, sample, rng)
+    if any(groups.any() for part in walk(model.emission) for groups in part.ties_.values()):
+        return model
+    known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
+    wanted = ordering.matching_order(model, known, model.held()) if known else None
+    order = model.chain.preferred_order(wanted)
+    return model if order is None else ordering.in_order(model, order, sample, rng)
+
+
+def _in_standard_order(
+    problem: Problem, model: Model, sample: Batch, rng: np.random.Generator
+) -> Model:
     """Put the states in the standard order, unless constraints or starting values give one."""
     parts = model.chain, *walk(model.emission)
     grouped = any(groups.any() for part in parts for groups in part.ties_.values())

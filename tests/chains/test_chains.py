@@ -117,11 +117,14 @@ def test_long_stays_have_their_true_means(stay, max_age, rng):
     path = np.arange(7).repeat(stay) % 2
     data = 8.0 * path + rng.normal(size=len(path))
     model = HMM(Gaussian(), chain=SemiMarkov(max_age=max_age), random_state=0).fit(data)
-    # The last stay is cut short, so it counts toward the time but not toward the exits.
-    expected = pytest.approx([stay * 4 / 3, stay], rel=0.27)
-    assert model.chain_.durations_ == expected
-    assert model.summary().states["duration"].to_numpy() == expected
-    assert 1 / (1 - model.transmat_.diagonal()) == expected
+    # State 0 has the last stay, which is cut short and so may have been longer.
+    for found in (
+        model.chain_.durations_,
+        model.summary().states["duration"],
+        1 / (1 - model.transmat_.diagonal()),
+    ):
+        assert found[1] == pytest.approx(stay, 1e-3)
+        assert stay < found[0] < stay * 4 / 3
     moves = model.chain_.transitions(None)
     own = np.flatnonzero(model.chain_.labels_ == 1)
     visits = spsolve((eye_array(len(own)) - moves[own][:, own]).tocsc(), np.ones(len(own)))

@@ -178,13 +178,25 @@ def test_the_earlier_row_has_the_covariates_of_a_gap(rng):
     assert model.log_likelihood(X) == pytest.approx(expected.total, 1e-12)
 
 
-def test_a_default_fit_numbers_the_states_to_suit_the_jumps():
-    ring = np.array([[0, 0.3, 0], [0, 0, 0.3], [0.3, 0, 0]])
-    truth = given(ring, Gaussian.from_params([0, 6, 3], [1, 1, 1]))
-    X = rows(600, 0, truth)[0]
-    for seed in range(4):
-        model = HMM(Gaussian(), 3, chain=ContinuousTime("t", Markov(ring > 0)), random_state=seed)
-        assert model.fit(X).log_likelihood(X) > truth.log_likelihood(X) - 1
+@pytest.mark.parametrize(
+    "jumps", [np.roll(np.eye(4), 1, axis=1), np.eye(4, k=1) + np.eye(4, k=-1)], ids=["ring", "line"]
+)
+@pytest.mark.parametrize("means", [[0, 6, 3, 9], [3, 0, 9, 6]], ids=str)
+def test_a_default_fit_numbers_the_states_to_suit_the_jumps(jumps, means):
+    truth = given(0.2 * jumps, Gaussian.from_params(means, [1] * 4), start=[0.25] * 4)
+    X = rows(800, 0, truth)[0]
+    model = HMM(Gaussian(), 4, chain=ContinuousTime("t", Markov(jumps > 0)), random_state=0)
+    assert model.fit(X).log_likelihood(X) > truth.log_likelihood(X) - 1
+
+
+def test_given_means_name_the_states():
+    line = np.eye(4, k=1) + np.eye(4, k=-1)
+    line[3] = 0
+    truth = given(0.2 * line, Gaussian.from_params([6, 0, 3, 9], [1] * 4), start=[0.25] * 4)
+    X = [rows(12, seed, truth)[0] for seed in range(40)]
+    chain = ContinuousTime("t", Markov(line > 0))
+    for model in truth, HMM(Gaussian(means_init=[6, 0, 3, 9]), 4, chain=chain, random_state=0):
+        assert_allclose(clone(model).fit(X).emission_.means_[:, 0], [6, 0, 3, 9], atol=0.4)
 
 
 def test_labels_and_fixed_rates():
