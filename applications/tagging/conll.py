@@ -142,7 +142,7 @@ def _filled(cells: list[str]) -> int:
 
 
 def _layout(lines: list[str], name: str) -> tuple[Split, int]:
-    """Find the way of splitting that gives the most lines one number of columns, and that number."""
+    """Find the splitting that gives the most lines one number of columns, and that number."""
     filled = (line.strip("\ufeff\x1a") for line in lines if line.strip(_BLANK + ",;"))
     sample = list(islice((line for line in filled if not line.startswith(("#", "-DOC"))), _SAMPLE))
     if not sample:

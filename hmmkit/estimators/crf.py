@@ -54,10 +54,11 @@ class CRFTagger(Supervised):
         up to 1000.
     tol : float, default=1e-7
         "lbfgs" stops when a pass lowers the loss by less than this share.
-    learning_rate : float, default=0.2
+    learning_rate : float, default=0.25
     dropout, margin : float, optional
         For "adagrad": the share of features hidden at each pass, and the lead by which a true
-        label should win. By default they grow with the number of indicators at a step.
+        label should win, which is up to four times as wide for a rare label. By default they grow
+        with the number of indicators at a step, to 0.3 and 2.
     allowed : "auto", None, list of pairs of labels, boolean array or Markov, default="auto"
         The moves that can be predicted. "auto" follows the labels' scheme, if it is BIO, IOB1,
         BIOES, BILOU or BMES. ``Markov(pairs, first=..., last=...)`` also constrains the ends.
@@ -100,7 +101,7 @@ class CRFTagger(Supervised):
         c2: float | None = None,
         max_iterations: int | None = None,
         tol: float = 1e-7,
-        learning_rate: float = 0.2,
+        learning_rate: float = 0.25,
         dropout: float | None = None,
         margin: float | None = None,
         allowed: Allowed = "auto",

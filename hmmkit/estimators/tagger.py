@@ -21,8 +21,9 @@ from hmmkit.features.dicts import StepError
 from hmmkit.learning.data import LocalData
 from hmmkit.learning.fit import fit
 from hmmkit.learning.problem import MOST_LEARNED_STATES
+from hmmkit.model.component import fresh
 from hmmkit.model.constraints import Choice
-from hmmkit.schemes import Grammar, find_grammar, respelled
+from hmmkit.schemes import Grammar, count_pairs, find_grammar, respelled
 
 Allowed = str | Iterable[Sequence[Hashable]] | Markov | None
 
@@ -112,6 +113,9 @@ class HMMTagger(Supervised, Queries):
     max_iter : int, default=1000
     tol : float, default=1e-8
         As in `HMM`. EM serves unknown labels, and emissions without a closed-form fit.
+    allowed : "auto", None, list of pairs of labels, boolean array or Markov, default="auto"
+        The moves that can happen, as in `CRFTagger`. "auto" follows the labels' scheme, such as
+        BIO, unless the chain has constraints of its own.
     fixed : list of str, or dict, optional
         Parameters that keep their starting values, which are rough estimates from the labelled
         steps. They are named as in `HMM`.
@@ -134,6 +138,7 @@ class HMMTagger(Supervised, Queries):
         chain: Chain | None = None,
         max_iter: int = 1000,
         tol: float = 1e-8,
+        allowed: Allowed = "auto",
         fixed: Choice = None,
         shared: Choice = None,
         random_state: RandomState = None,
@@ -143,6 +148,7 @@ class HMMTagger(Supervised, Queries):
         self.chain = chain
         self.max_iter = max_iter
         self.tol = tol
+        self.allowed = allowed
         self.fixed = fixed
         self.shared = shared
         self.random_state = random_state
@@ -165,8 +171,28 @@ class HMMTagger(Supervised, Queries):
         """
         labels, names = self._labels(sequences := Sequences(X), y)
         problem = self._problem(names)
+        path = self._constrain(problem.model.chain, names, names.encode(labels), sequences.offsets)
         data = LocalData(problem.model, sequences, sequence_weight, self.n_jobs)
-        data.batch.labels = names.encode(labels)
+        data.batch.labels = path
         run = fit(problem, data.settle(), generator(self.random_state), data.batch)
         self._keep_run(run, names, sequences, widen=True)
         return self
+
+    def _constrain(self, chain: Chain, names: Alphabet, path: Ints, offsets: Ints) -> Ints:
+        """Give a fresh chain the rules that `allowed` asks for, and give the path to train on."""
+        base = Markov() if chain.base is None else chain.base
+        if any(getattr(base, name, True) is not None for name in ("allowed", "first", "last")):
+            if not (self.allowed is None or self._follows_scheme()):
+                raise ValueError("Give constraints to either the chain or allowed, not both.")
+            return path
+        grammar = self._grammar(names, count_pairs(path, offsets, len(names)))
+        if grammar.is_free():
+            return path
+        if base is not chain:
+            chain.base = base = fresh(base)  # The user's own must not change.
+        base.allowed = grammar.moves
+        base.first, base.last = (
+            None if mask.all() else names.symbols[mask].tolist()
+            for mask in (grammar.first, grammar.last)
+        )
+        return self._legal(names, path, offsets, grammar)

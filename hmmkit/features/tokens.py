@@ -52,7 +52,7 @@ class TokenFeatures(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
 
     Parameters
     ----------
-    prefixes, suffixes : int, default=4 and 5
+    prefixes, suffixes : int, default=5
         The length of the longest, in characters.
     window : int, default=2
         How many neighbours on each side are described.
@@ -71,7 +71,7 @@ class TokenFeatures(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
     def __init__(
         self,
         *,
-        prefixes: int = 4,
+        prefixes: int = 5,
         suffixes: int = 5,
         window: int = 2,
         word_lists: Mapping[str, Collection[str] | Mapping[str, str]] | None = None,
@@ -243,7 +243,7 @@ def _plan(n_prefixes: int, n_suffixes: int, window: int, extras: tuple[str, ...]
     parts += [((_LOWER, at),) for at in range(-window, window + 1) if at]
     parts += [((own, at),) for own in (*described, *range(n_own, len(names))) for at in near]
     if window:
-        parts += [((_LOWER, -1), (_LOWER, 0)), ((_LOWER, 0), (_LOWER, 1))]
+        parts += [((own, at), (own, at + 1)) for own in (_LOWER, _SHAPE) for at in (-1, 0)]
         parts += [((_SHAPE, -1), (_SHAPE, 0), (_SHAPE, 1))]
 
     def title(pieces: tuple[tuple[int, int], ...]) -> str:

@@ -2,6 +2,8 @@
 
 References
 ----------
+Cao, Wei, Gaidon, Arechiga and Ma (2019). Learning imbalanced datasets with
+label-distribution-aware margin loss. NeurIPS.
 Duchi, Hazan and Singer (2011). Adaptive subgradient methods for online learning and stochastic
 optimization. JMLR 12.
 Wang, Wang, Wager, Liang and Manning (2013). Feature noising for log-linear structured prediction.
@@ -26,8 +28,12 @@ from hmmkit.learning.crf.objective import Problem, Targets, loss_and_gradient
 from hmmkit.learning.crf.weights import LANES, WIDTH, Weights, product, read, write
 from hmmkit.schemes import Grammar
 
-BATCH = 1000  # Steps
-FEWEST_BATCHES = 20
+_BATCH, _FEWEST_BATCHES = 600, 20  # Steps in a batch, and batches in an epoch
+_SLOWING = 0.3  # The last share of the epochs, over which the rate falls
+# A margin inflates the weights by about this share for each unit. Undoing that changes no best
+# path, and brings the probabilities in line with the rate of errors on held-out text.
+_OVERCONFIDENCE = 0.3
+_WIDEST = 4.0  # Times the margin
 _LONGEST = 250  # Steps
 _SETTLED = 1e-5  # A step whose squared error is below this changes nothing.
 _FLOOR = 0.1  # Added to the sums of squares, so that a first tiny gradient makes a tiny move
@@ -55,26 +61,53 @@ def train(
     n_epochs, rate, dropout, margin, c1, c2 = settings
     rows, n = sparse.csr_array(problem.rows), len(field.moves)
     whole, grammar = _in_pieces(problem.targets, field.grammar)
-    rates = np.zeros(rows.shape[1], np.float32)  # Each is in its feature's own units.
-    _largest(rows.data, rows.indices, rates)
-    np.divide(rate, rates, out=rates, where=rates > 0)
-    for _ in range(n_epochs):
-        loss = 0.0
-        for batch, targets in _batches(rows, whole, dropout, rng):
+    size = max(min(_BATCH, rows.shape[0] // _FEWEST_BATCHES), 1)
+    rates, margins = _rates(rows, size), margin * _rarity(field.pairs[:, :-1].sum(axis=0))
+    held = (
+        np.zeros((0, 2), np.intp)
+        if problem.free_states is None
+        else np.argwhere(~problem.free_states)
+    )
+    field.table_squares[*held.T] = np.inf  # Which makes their steps zero
+    sharpness = 1 + _OVERCONFIDENCE * margin
+    field.scale(sharpness)
+    for epoch in range(n_epochs):
+        loss, pace = 0.0, rate * min(1, (n_epochs - epoch) / (_SLOWING * n_epochs))
+        paces = pace * rates
+        for batch, targets in _batches(rows, whole, size, dropout, rng):
             scores = product(batch, field.table, n)
             scores *= 1 / (1 - dropout)
-            part, slopes = loss_and_gradient(scores, field.transitions, grammar, targets, margin, 1)
+            part, slopes = loss_and_gradient(
+                scores, field.transitions, grammar, targets, margins, 1
+            )
             loss += part
-            _descend(*batch, scores, rates, field.table, field.table_squares)
+            _descend(*batch, scores, paces, field.table, field.table_squares)
             slopes *= problem.free_transitions
             field.transition_squares += slopes**2
-            field.transitions -= rate * slopes / np.sqrt(field.transition_squares + _FLOOR)
-        if problem.free_states is not None:
-            field.table[:, :n] *= problem.free_states
+            field.transitions -= pace * slopes / np.sqrt(field.transition_squares + _FLOOR)
         if c1 or c2:
-            _shrink(field.table, field.table_squares, rates, c1, c2)
-            _shrink(field.transitions, field.transition_squares, np.full(n, rate), c1, c2)
+            _shrink(field.table, field.table_squares, paces, c1, c2)
+            _shrink(field.transitions, field.transition_squares, np.full(n, pace), c1, c2)
         report(loss)
+    field.scale(1 / sharpness)
+    field.table_squares[*held.T] = 0
+
+
+def _rates(rows: Sparse, size: int) -> Weights:
+    """Give each feature a relative rate in its own units, or 0 if it does not occur.
+
+    A feature is updated once for each occurrence in a batch, all from one gradient, so a frequent
+    one would overshoot at the full rate.
+    """
+    largest, counts = np.zeros((2, rows.shape[1]), np.float32)
+    _survey(rows.data, rows.indices, largest, counts)
+    largest *= np.sqrt(1 + counts * (size / rows.shape[0] / 2))
+    return np.divide(1, largest, out=largest, where=largest > 0)
+
+
+def _rarity(counts: Ints) -> Floats:
+    """Give the factors by which rare labels' margins are wider (Cao et al., 2019)."""
+    return np.minimum(((counts.max() + 1) / (counts + 1)) ** 0.25, _WIDEST)
 
 
 def _in_pieces(targets: Targets, grammar: Grammar) -> tuple[Targets, Grammar]:
@@ -93,7 +126,7 @@ def _in_pieces(targets: Targets, grammar: Grammar) -> tuple[Targets, Grammar]:
 
 
 def _batches(
-    rows: Sparse, targets: Targets, dropout: float, rng: np.random.Generator
+    rows: Sparse, targets: Targets, size: int, dropout: float, rng: np.random.Generator
 ) -> Iterator[tuple[Rows, Targets]]:
     """Shuffle the sequences into batches, each with some of its features dropped."""
     labels, offsets, weights = targets
@@ -101,7 +134,6 @@ def _batches(
     begins, ends = offsets[order], offsets[order + 1]
     bounds = np.append(0, np.cumsum(ends - begins))
     entries = np.append(0, np.cumsum(rows.indptr[ends] - rows.indptr[begins]))
-    size = max(min(BATCH, len(labels) // FEWEST_BATCHES), 1)
     cuts = np.unique(np.append(bounds.searchsorted(np.arange(0, len(labels), size)), len(order)))
     seeds = rng.integers(0, 1 << 63, len(cuts)).tolist()
     for seed, (a, b) in zip(seeds, pairwise(cuts.tolist()), strict=False):
@@ -117,9 +149,11 @@ def _batches(
 
 
 @kernel
-def _largest(data: Array, indices: Array, sizes: Weights) -> None:
+def _survey(data: Array, indices: Array, largest: Weights, counts: Weights) -> None:
     for i in range(len(data)):
-        sizes[np.uintp(indices[i])] = max(sizes[np.uintp(indices[i])], abs(np.float32(data[i])))
+        at = np.uintp(indices[i])
+        largest[at] = max(largest[at], abs(np.float32(data[i])))
+        counts[at] += 1
 
 
 @kernel

@@ -13,7 +13,7 @@ _FEW_FEATURES, _FEW_STEPS = 500, 50_000  # Within both, the exact optimum is qui
 _EPOCHS, _MOST_EPOCHS, _STEPS_SEEN = 10, 30, 300_000
 # Hiding features helps only if others can stand in: it begins and is full at so many a step.
 _REDUNDANT = 3, 15
-_DROPOUT, _MARGIN = 0.3, 1.0
+_DROPOUT, _MARGIN = 0.3, 2.0
 
 
 class Defaults(NamedTuple):

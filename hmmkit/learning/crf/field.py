@@ -53,6 +53,11 @@ class Field(Saved):
         self.transition_squares[np.ix_(places, places)] = earlier.transition_squares
         self.pairs[np.ix_(*[np.append(places, -1)] * 2)] = earlier.pairs
 
+    def scale(self, factor: float) -> None:
+        """Multiply all weights."""
+        self.table *= factor
+        self.transitions *= factor
+
     def settle(self) -> None:
         """Keep one sum of squares for each feature, which halves a model's size."""
         squares = self.table_squares

@@ -75,7 +75,7 @@ def loss_and_gradient(
     transitions: Floats,
     grammar: Grammar,
     targets: Targets,
-    margin: float = 0.0,
+    margins: Floats | None = None,
     n_jobs: int | None = None,
 ) -> tuple[float, Floats]:
     """Give minus the log-likelihood, with unknown labels summed out.
@@ -84,8 +84,8 @@ def loss_and_gradient(
     ----------
     scores : ndarray of shape (n_steps, n_labels)
         They are replaced by the derivatives with respect to them.
-    margin : float
-        Is taken off each true label's score, so that it must win by that much.
+    margins : ndarray of shape (n_labels,), optional
+        They are taken off the true labels' scores, which so must win by that much.
 
     Returns
     -------
@@ -96,8 +96,8 @@ def loss_and_gradient(
     labels, offsets, weights = targets
     moves = np.where(grammar.moves, transitions, -np.inf)
     grammar.close(scores, offsets)
-    if margin:
-        _handicap(scores, labels, margin)
+    if margins is not None:
+        _handicap(scores, labels, margins)
     expected = np.empty_like(scores)
     loss, counts = _expect(scores, moves, grammar, targets, expected, n_jobs)
     if labels.min() >= 0:
@@ -138,10 +138,10 @@ def _expect(
 
 
 @kernel
-def _handicap(scores: Floats, labels: Ints, margin: float) -> None:
+def _handicap(scores: Floats, labels: Ints, margins: Floats) -> None:
     for t in range(len(labels)):
         if labels[t] >= 0:
-            scores[t, labels[t]] -= margin
+            scores[t, labels[t]] -= margins[labels[t]]
 
 
 @kernel
