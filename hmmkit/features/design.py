@@ -56,15 +56,19 @@ class NamedDesign(Saved):
 
     def learn(self, steps: Sequences) -> tuple["NamedDesign", Sparse]:
         """Give a design that has the steps' new features too, and their matrix."""
-        design, blocks = copy(self), []
+        design, counts = copy(self), [np.zeros(1, np.intp)]
         design.index = index = self.index.twin()
+        data, indices = bytearray(), bytearray()  # These grow in place, and so are held only once.
         for features in self._each(steps, slice(0, steps.n_steps)):
             index.add(features)
-            blocks.append(index.rows(features))
-        counts = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)])
-        indptr = counts.cumsum(dtype=np.int32 if counts.sum() < 2**31 else np.intp)
-        data, indices = (np.concatenate([block[part] for block in blocks]) for part in (0, 1))
-        return design, sparse.csr_array((data, indices, indptr), (steps.n_steps, len(index)))
+            rows = index.rows(features)
+            data += rows.data.data
+            indices += rows.indices.data
+            counts.append(np.diff(rows.indptr))
+        columns = np.frombuffer(indices, np.int32)
+        indptr = np.concatenate(counts).cumsum(dtype=np.int32 if len(columns) < 2**31 else np.intp)
+        arrays = np.frombuffer(data, rows.data.dtype), columns, indptr
+        return design, sparse.csr_array(arrays, (steps.n_steps, len(index)))
 
 
 class TableDesign(Saved):
