@@ -16,7 +16,7 @@ from hmmkit.features.steps import are_named
 from hmmkit.features.templates import TokenTable
 from hmmkit.persistence.format import Saved
 
-_CHUNK = 1 << 13  # Steps; their names stay in the processor's cache.
+_CHUNK = 1 << 11  # Steps; their names stay in the processor's cache.
 _MARKS = ["(bias)", "(first step)", "(last step)"]
 
 

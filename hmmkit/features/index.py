@@ -5,15 +5,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from hmmkit.engine.arrays import Array, Ints
-from hmmkit.engine.jit import inline, kernel
+from hmmkit.engine.codegen import INT8, INT32, Code, address, operation
+from hmmkit.engine.jit import cgutils, inline, kernel
+from hmmkit.engine.simd import Vector
 from hmmkit.features.strings import Hashes, Strings
 from hmmkit.persistence.format import Saved
 
 # A slot holds a feature's number plus one in its low bits, and 36 bits of its hash above them.
 _NUMBER = np.uint64((1 << 28) - 1)
-_ONE = np.uint64(1)
+_ONE, _OFFSET = np.uint64(1), np.dtype("<i8")
+AHEAD = 24  # Entries; tables are larger than the cache, so their rows are fetched this early.
 
 
 class Named(NamedTuple):
@@ -37,15 +41,17 @@ class FeatureIndex(Saved):
     """The names of the features seen so far, numbered from 0 and found by their hashes."""
 
     def __init__(self) -> None:
-        self.text, self.bounds = np.empty(0, np.uint8), np.zeros(1, np.intp)
+        # These grow in place: the names end to end, and where each ends.
+        self.text, self.ends = bytearray(), bytearray()
 
     def __len__(self) -> int:
-        return len(self.bounds) - 1
+        return len(self.ends) // _OFFSET.itemsize
 
     @property
     def names(self) -> Strings:
         """The names, in the order of their numbers."""
-        return Strings(self.text, self.bounds[:-1], self.bounds[1:])
+        bounds = np.append(0, np.frombuffer(self.ends, _OFFSET))
+        return Strings(np.frombuffer(self.text, np.uint8), bounds[:-1], bounds[1:])
 
     @cached_property
     def _slots(self) -> Hashes:
@@ -61,18 +67,18 @@ class FeatureIndex(Saved):
     def twin(self) -> "FeatureIndex":
         """Give an index that can grow without changing this one."""
         twin = FeatureIndex()
-        twin.text, twin.bounds, twin._slots = self.text, self.bounds, self._slots.copy()
+        twin.text, twin.ends, twin._slots = self.text.copy(), self.ends.copy(), self._slots.copy()
         return twin
 
     def add(self, features: Named) -> None:
         """Take up the features that are new, in the order in which they come."""
         if 2 * (room := len(self) + len(features.hashes)) > len(self._slots):
-            self._slots = self._table(2 * room)
+            self._slots = self._table(room)
         new = np.empty(len(features.hashes), np.intp)
         n_new = _insert(self._slots, features.hashes, features.values, len(self), new)
         names = features.names(new[:n_new])
-        self.bounds = np.append(self.bounds, len(self.text) + names.ends)
-        self.text = np.append(self.text, names.text)
+        self.ends += (len(self.text) + names.ends).astype(_OFFSET).tobytes()
+        self.text += names.text.tobytes()
 
     def rows(self, features: Named) -> Rows:
         """Give the steps' rows, without the features that are not known."""
@@ -82,14 +88,30 @@ class FeatureIndex(Saved):
         return Rows(rows.data[:size], rows.indices[:size], rows.indptr)
 
 
+@operation(types.void, 1)
+def prefetch(code: Code, place: Vector) -> None:
+    """Begin to bring the memory at an address into the cache."""
+    pointer = INT8.as_pointer()
+    signature = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [pointer, INT32, INT32, INT32])
+    call = cgutils.get_or_insert_function(code.module, signature, "llvm.prefetch.p0")
+    code.call(call, [code.inttoptr(place, pointer), INT32(0), INT32(3), INT32(1)])
+
+
 @inline
-def _find(slots: Hashes, key: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """Give the slot that holds a hash or else is free for it, and the bits that mark it."""
+def _mixed(key: np.uint64) -> np.uint64:
     key = (key ^ key >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    key ^= key >> np.uint64(32)
-    mask, mark = np.uint64(len(slots) - 1), key & ~_NUMBER
+    return key ^ key >> np.uint64(32)
+
+
+@inline
+def _find(slots: Hashes, hashes: Hashes, i: int) -> tuple[np.uint64, np.uint64]:
+    """Give the slot that holds a hash or else is free for it, and the bits that mark it."""
+    mask, key = np.uint64(len(slots) - 1), _mixed(hashes[np.uintp(i)])
+    later = _mixed(hashes[np.uintp(min(i + AHEAD, len(hashes) - 1))]) & mask
+    prefetch(address(slots) + slots.itemsize * np.intp(later))
+    mark = key & ~_NUMBER
     at = key & mask
-    while slots[at] and slots[at] & ~_NUMBER != mark:
+    while (slots[at] != 0) & (slots[at] & ~_NUMBER != mark):  # One branch is easier to predict.
         at = (at + _ONE) & mask
     return at, mark
 
@@ -98,7 +120,7 @@ def _find(slots: Hashes, key: np.uint64) -> tuple[np.uint64, np.uint64]:
 def _insert(slots: Hashes, hashes: Hashes, values: Array, n_known: int, new: Ints) -> int:
     n_new = 0
     for i in range(len(hashes)):
-        at, mark = _find(slots, hashes[i])
+        at, mark = _find(slots, hashes, i)
         if not slots[at] and values[i]:
             new[n_new] = i
             n_new += 1
@@ -118,9 +140,10 @@ def _look_up(
 ) -> int:
     size = np.uintp(0)
     for t in range(len(bounds) - 1):
-        for i in range(np.uintp(bounds[t]), np.uintp(bounds[t + 1])):
-            number = slots[_find(slots, hashes[i])[0]] & _NUMBER
-            indices[size], data[size] = number - _ONE, values[i]
-            size += np.uintp((number != 0) & (values[i] != 0))
+        for i in range(bounds[t], bounds[t + 1]):
+            number = slots[_find(slots, hashes, i)[0]] & _NUMBER
+            value = values[np.uintp(i)]
+            indices[size], data[size] = number - _ONE, value
+            size += np.uintp((number != 0) & (value != 0))
         indptr[t + 1] = size
     return int(size)

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import count
 from numbers import Real
 from typing import Self
 
@@ -172,9 +173,9 @@ def _distinct(tokens: Sequences) -> tuple[Ints, list[str]]:
         at = next(at for at, token in enumerate(listed) if not isinstance(token, str))
         problem = f"a token must be a string, not {listed[at]!r:.60}."
         raise StepError(problem, at).locate(tokens.offsets)
-    numbers = dict.fromkeys(listed, 0)
-    numbers.update(zip(list(numbers), range(len(numbers)), strict=True))
-    return np.fromiter(map(numbers.__getitem__, listed), np.intp, len(listed)), list(numbers)
+    firsts: dict[str, int] = {}  # Where each word first comes
+    places = np.fromiter(map(firsts.setdefault, listed, count()), np.intp, len(listed))
+    return (places == np.arange(len(listed))).cumsum()[places] - 1, list(firsts)
 
 
 def _shapes(words: list[str]) -> Strings:

@@ -9,7 +9,7 @@ from hmmkit.engine.arrays import Array, Floats, Ints, Sparse, allocate
 from hmmkit.engine.codegen import Code, address, operation
 from hmmkit.engine.jit import kernel
 from hmmkit.engine.simd import Vector, full, store
-from hmmkit.features.index import Rows
+from hmmkit.features.index import AHEAD, Rows, prefetch
 
 Weights = NDArray[np.float32]
 
@@ -53,7 +53,12 @@ def _add_rows(
     data: Array, indices: Array, indptr: Ints, table: Weights, n_labels: int, scores: Floats
 ) -> None:
     base, stride = address(table), table.shape[1]
+    last = indptr[-1]
     for t in range(len(indptr) - 1):
+        for i in range(min(indptr[t] + 2 * AHEAD, last), min(indptr[t + 1] + 2 * AHEAD, last)):
+            row = base + table.strides[0] * indices[np.uintp(i)]
+            prefetch(row)
+            prefetch(row + table.itemsize * (n_labels - 1))
         for first in range(0, stride, WIDTH):
             total = full(LANES, 0.0)
             for i in range(np.uintp(indptr[t]), np.uintp(indptr[t + 1])):
