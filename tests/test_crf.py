@@ -116,7 +116,9 @@ def test_the_optimum_is_crfsuites(c1, everything):
 
 def test_adagrad_nears_the_same_optimum():
     X, y = noisy(200)
-    exact = CRFTagger("lbfgs", c2=1, all_possible_states=True, all_possible_transitions=True).fit(X, y)
+    exact = CRFTagger("lbfgs", c2=1, all_possible_states=True, all_possible_transitions=True).fit(
+        X, y
+    )
     online = CRFTagger("adagrad", c2=1, max_iterations=100, dropout=0, margin=0).fit(X, y)
     gaps = np.vstack(exact.predict_proba(X)) - np.vstack(online.predict_proba(X))
     assert np.abs(gaps).mean() < 0.015

@@ -271,8 +271,6 @@ class CRFTagger(Supervised):
                     f"L-BFGS did not converge in {n_passes} passes. Raise c2 or max_iterations."
                 )
                 warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        if not online:
-            field.settle()
         return history
 
     def _read(self, X: Data) -> Sequences:

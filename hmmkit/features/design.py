@@ -1,7 +1,7 @@
 """The design matrix of any kind of step: named features, or the rows of a table."""
 
 from collections.abc import Iterator
-from copy import copy
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -56,8 +56,8 @@ class NamedDesign(Saved):
 
     def learn(self, steps: Sequences) -> tuple["NamedDesign", Sparse]:
         """Give a design that has the steps' new features too, and their matrix."""
-        design, counts = copy(self), [np.zeros(1, np.intp)]
-        design.index = index = self.index.twin()
+        design, counts = deepcopy(self), [np.zeros(1, np.intp)]
+        index = design.index
         data, indices = bytearray(), bytearray()  # These grow in place, and so are held only once.
         for features in self._each(steps, slice(0, steps.n_steps)):
             index.add(features)
@@ -65,6 +65,7 @@ class NamedDesign(Saved):
             data += rows.data.data
             indices += rows.indices.data
             counts.append(np.diff(rows.indptr))
+        index.release()
         columns = np.frombuffer(indices, np.int32)
         indptr = np.concatenate(counts).cumsum(dtype=np.int32 if len(columns) < 2**31 else np.intp)
         arrays = np.frombuffer(data, rows.data.dtype), columns, indptr
@@ -121,7 +122,7 @@ class TableDesign(Saved):
             raise TypeError("X holds named features, but the tagger was fitted on rows of a table.")
         table, positions = take(steps.rows, at), np.arange(at.start, at.stop)
         parts = [self._numbers(steps, table, at.start)]
-        if self.means is not None:
+        if self.means is not None and self.scales is not None:
             parts[0] = np.nan_to_num((parts[0] - self.means) / self.scales, copy=False)
         for column, levels in self.categories.items():
             codes = pd.Index(levels, object).get_indexer(

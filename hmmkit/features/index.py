@@ -64,11 +64,9 @@ class FeatureIndex(Saved):
         _insert(slots, hashes, np.ones(n, np.int8), 0, np.empty(n, np.intp))
         return slots
 
-    def twin(self) -> "FeatureIndex":
-        """Give an index that can grow without changing this one."""
-        twin = FeatureIndex()
-        twin.text, twin.ends, twin._slots = self.text.copy(), self.ends.copy(), self._slots.copy()
-        return twin
+    def release(self) -> None:
+        """Free the table of hashes until it is needed again."""
+        self.__dict__.pop("_slots", None)
 
     def add(self, features: Named) -> None:
         """Take up the features that are new, in the order in which they come."""

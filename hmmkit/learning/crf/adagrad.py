@@ -12,20 +12,20 @@ EMNLP.
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from hmmkit.data.sequences import ages
-from hmmkit.engine.arrays import Array, Floats, Ints, Sparse
+from hmmkit.engine.arrays import Array, Floats, Ints, Mask, Sparse
 from hmmkit.engine.codegen import Code, address, operation
 from hmmkit.engine.jit import cgutils, kernel
 from hmmkit.engine.simd import Vector, load_first, total
 from hmmkit.features.index import Rows
 from hmmkit.learning.crf.field import Field
 from hmmkit.learning.crf.objective import Problem, Targets, loss_and_gradient
-from hmmkit.learning.crf.weights import LANES, WIDTH, Weights, product, read, write
+from hmmkit.learning.crf.weights import LANES, WIDTH, Weights, product, read, write, zeros
 from hmmkit.schemes import Grammar
 
 _BATCH, _FEWEST_BATCHES = 600, 20  # Steps in a batch, and batches in an epoch
@@ -34,6 +34,8 @@ _SLOWING = 0.3  # The last share of the epochs, over which the rate falls
 # path, and brings the probabilities in line with the rate of errors on held-out text.
 _OVERCONFIDENCE = 0.3
 _WIDEST = 4.0  # Times the margin
+_FREQUENT = 3  # Occurrences
+_POOLED = 0.5  # An error lies mostly in two labels, the true one and its rival.
 _LONGEST = 250  # Steps
 _SETTLED = 1e-5  # A step whose squared error is below this changes nothing.
 _FLOOR = 0.1  # Added to the sums of squares, so that a first tiny gradient makes a tiny move
@@ -50,6 +52,29 @@ class Settings(NamedTuple):
     c2: float
 
 
+class _Memory(NamedTuple):
+    """The sums of squared gradients. Most features are rare, and keep one sum for all labels."""
+
+    places: Array  # (n_features,): the feature's row in `by_label`, or -1
+    pooled: Array  # (n_features,)
+    by_label: Array  # (n_frequent, padded n_labels)
+
+    @classmethod
+    def of(cls, field: Field, frequent: Mask, free: Mask | None) -> Self:
+        """Spread the frequent features' sums over the labels."""
+        frequent, n = frequent | (free is not None), len(field.moves)
+        by_label = zeros(int(frequent.sum()), n)
+        by_label[:, :n] = field.table_squares[frequent, None] / n
+        if free is not None:
+            by_label[:, :n][~free] = np.inf  # Which makes their steps zero
+        places = np.where(frequent, frequent.cumsum(dtype=np.int32) - 1, -1)
+        return cls(places, field.table_squares, by_label)
+
+    def keep(self, field: Field) -> None:
+        """Pool all sums again, so that a model is hardly larger than its weights."""
+        field.table_squares[self.places >= 0] = self.by_label.sum(1, where=self.by_label < np.inf)
+
+
 def train(
     problem: Problem,
     field: Field,
@@ -62,13 +87,9 @@ def train(
     rows, n = sparse.csr_array(problem.rows), len(field.moves)
     whole, grammar = _in_pieces(problem.targets, field.grammar)
     size = max(min(_BATCH, rows.shape[0] // _FEWEST_BATCHES), 1)
-    rates, margins = _rates(rows, size), margin * _rarity(field.pairs[:, :-1].sum(axis=0))
-    held = (
-        np.zeros((0, 2), np.intp)
-        if problem.free_states is None
-        else np.argwhere(~problem.free_states)
-    )
-    field.table_squares[*held.T] = np.inf  # Which makes their steps zero
+    rates, counts = _rates(rows, size)
+    margins = margin * _rarity(field.pairs[:, :-1].sum(axis=0))
+    memory = _Memory.of(field, counts >= _FREQUENT, problem.free_states)
     sharpness = 1 + _OVERCONFIDENCE * margin
     field.scale(sharpness)
     for epoch in range(n_epochs):
@@ -81,20 +102,21 @@ def train(
                 scores, field.transitions, grammar, targets, margins, 1
             )
             loss += part
-            _descend(*batch, scores, paces, field.table, field.table_squares)
+            _descend(*batch, scores, paces, field.table, memory)
             slopes *= problem.free_transitions
             field.transition_squares += slopes**2
             field.transitions -= pace * slopes / np.sqrt(field.transition_squares + _FLOOR)
         if c1 or c2:
-            _shrink(field.table, field.table_squares, paces, c1, c2)
-            _shrink(field.transitions, field.transition_squares, np.full(n, pace), c1, c2)
+            _shrink(field.table, memory, paces, c1, c2)
+            moves = _Memory(np.arange(n), np.zeros(n), field.transition_squares)
+            _shrink(field.transitions, moves, np.full(n, pace), c1, c2)
         report(loss)
     field.scale(1 / sharpness)
-    field.table_squares[*held.T] = 0
+    memory.keep(field)
 
 
-def _rates(rows: Sparse, size: int) -> Weights:
-    """Give each feature a relative rate in its own units, or 0 if it does not occur.
+def _rates(rows: Sparse, size: int) -> tuple[Weights, Weights]:
+    """Give each feature a relative rate in its own units, or 0 if it does not occur; and its count.
 
     A feature is updated once for each occurrence in a batch, all from one gradient, so a frequent
     one would overshoot at the full rate.
@@ -102,7 +124,7 @@ def _rates(rows: Sparse, size: int) -> Weights:
     largest, counts = np.zeros((2, rows.shape[1]), np.float32)
     _survey(rows.data, rows.indices, largest, counts)
     largest *= np.sqrt(1 + counts * (size / rows.shape[0] / 2))
-    return np.divide(1, largest, out=largest, where=largest > 0)
+    return np.divide(1, largest, out=largest, where=largest > 0), counts
 
 
 def _rarity(counts: Ints) -> Floats:
@@ -195,27 +217,37 @@ def _descend(
     errors: Floats,
     rates: Weights,
     table: Weights,
-    squares: Weights,
+    memory: _Memory,
 ) -> None:
-    weights, sums, stride, n = address(table), address(squares), table.shape[1], errors.shape[1]
+    places, pooled, by_label = memory
+    weights, sums, stride, n = address(table), address(by_label), table.shape[1], errors.shape[1]
     for t in range(len(errors)):
         for first in range(0, stride, WIDTH):
             error = load_first(LANES, errors, t * n + first, n - first, 0.0)
-            if total(error * error) < _SETTLED:
+            size = total(error * error)
+            if size < _SETTLED:
                 continue
             for i in range(np.uintp(indptr[t]), np.uintp(indptr[t + 1])):
-                at, slope = indices[i] * stride + first, error * np.float64(data[i])
-                seen = read(sums, at) + slope * slope
-                move = slope * np.float64(rates[np.uintp(indices[i])]) / _root(seen + _FLOOR)
-                write(sums, at, seen)
+                row, value = np.uintp(indices[i]), np.float64(data[i])
+                slope, at = error * value, indices[i] * stride + first
+                place = places[row]
+                if place < 0:
+                    pooled[row] += size * value * value
+                    move = slope * (rates[row] / np.sqrt(pooled[row] * _POOLED + _FLOOR))
+                else:
+                    seen = read(sums, place * stride + first) + slope * slope
+                    write(sums, place * stride + first, seen)
+                    move = slope * np.float64(rates[row]) / _root(seen + _FLOOR)
                 write(weights, at, read(weights, at) - move)
 
 
 @kernel
-def _shrink(weights: Array, squares: Array, rates: Array, c1: float, c2: float) -> None:
+def _shrink(weights: Array, memory: _Memory, rates: Array, c1: float, c2: float) -> None:
     """Take the penalties' proximal step for a whole epoch, which sets weak weights to zero."""
+    places, pooled, by_label = memory
     for row in range(len(weights)):
-        for k in range(weights.shape[1]):
-            step = rates[row] / np.sqrt(squares[row, k] + np.float32(_FLOOR))
+        for k in range(weights.shape[1] if rates[row] else 0):
+            seen = pooled[row] * _POOLED if places[row] < 0 else by_label[places[row], k]
+            step = rates[row] / np.sqrt(seen + _FLOOR)
             size = max(abs(weights[row, k]) - step * c1, 0) / (1 + 2 * step * c2)
             weights[row, k] = np.copysign(size, weights[row, k])

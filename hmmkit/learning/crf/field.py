@@ -21,13 +21,16 @@ class Field(Saved):
     first, moves, last : boolean ndarrays
         The grammar.
     table_squares, transition_squares : ndarrays
-        The sums of squared gradients, shaped as the weights or with one column.
+        The sums of squared gradients, one for each feature and one for each move.
     pairs : ndarray of shape (n_labels + 1, n_labels + 1)
         How often each label followed each, with the edge of a sequence last.
     """
 
     def __init__(self, n_features: int, n_labels: int) -> None:
-        self.table, self.table_squares = zeros(n_features, n_labels), zeros(n_features, n_labels)
+        self.table, self.table_squares = (
+            zeros(n_features, n_labels),
+            np.zeros(n_features, np.float32),
+        )
         self.transitions, self.transition_squares = np.zeros((2, n_labels, n_labels))
         self.first, self.moves, self.last = Grammar.free(n_labels)
         self.pairs = np.zeros((n_labels + 1, n_labels + 1), np.intp)
@@ -48,7 +51,7 @@ class Field(Saved):
         n_features, n = len(earlier.table), len(places)
         columns = slice(n) if n == len(self.moves) else places
         self.table[:n_features, columns] = earlier.table[:, :n]
-        self.table_squares[:n_features, columns] = earlier.table_squares[:, :n]
+        self.table_squares[:n_features] = earlier.table_squares
         self.transitions[np.ix_(places, places)] = earlier.transitions
         self.transition_squares[np.ix_(places, places)] = earlier.transition_squares
         self.pairs[np.ix_(*[np.append(places, -1)] * 2)] = earlier.pairs
@@ -57,10 +60,3 @@ class Field(Saved):
         """Multiply all weights."""
         self.table *= factor
         self.transitions *= factor
-
-    def settle(self) -> None:
-        """Keep one sum of squares for each feature, which halves a model's size."""
-        squares = self.table_squares
-        self.table_squares = squares @ np.full(
-            (squares.shape[1], 1), 1 / len(self.moves), np.float32
-        )

@@ -81,6 +81,6 @@ def train(
     place(result.x)
     field.table[:, :n], field.transitions[:] = states, transitions
     # AdaGrad, if it goes on from here, should not take a beginner's steps.
-    field.table_squares[:, :n] = _TYPICAL * squares[:-n, None]
+    field.table_squares[:] = _TYPICAL * n * squares[:-n]
     field.transition_squares[:] = _TYPICAL * squares[-n:]
     return bool(result.status != 1)
