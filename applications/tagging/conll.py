@@ -16,9 +16,10 @@ Split = Callable[[str], list[str]]
 CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 
 _SAMPLE = 2000  # Lines by which the layout is told
+_FEW_TAGS = 20
 _BLANK = " \t\r\n\ufeff\x1a"
 _ID = re.compile(r"\d+([-.]\d+)?")
-_COMMENT = re.compile(r"#\s*[\w.]+( [\w.]+)?\s*[=:]\s*\S|#\s*(new(doc|par)|begin doc|end doc)")
+_COMMENT = re.compile(r"# +[\w.]+( [\w.]+)? *[=:] *\S|#\s*(new(doc|par)|begin doc|end doc)")
 _SPAN_TAG = re.compile(r"O|[BIESLUM]-\S+")
 _PLUS = "# global.columns ="
 _WORD_TITLES = {"word", "words", "token", "tokens", "form", "text"}
@@ -81,6 +82,8 @@ def read_conll(
     word_at, tag_at = _usual_columns(titles, sample, numbered, width)
     word_at = _position(word_column, word_at, titles, width, name)
     tag_at = _position(tag_column, tag_at, titles, width, name)
+    if word_column is None and tag_column is None and not titles:
+        _check_guess(sample, word_at, tag_at, name)
     if word_at == tag_at:
         raise ValueError(f"The words and the tags of {name} cannot be the same column.")
     group_at = next((at for at, t in enumerate(titles) if _SENTENCE_TITLE.fullmatch(t)), None)
@@ -147,8 +150,8 @@ def _layout(lines: list[str], name: str) -> tuple[Split, int]:
     sample = list(islice((line for line in filled if not line.startswith(("#", "-DOC"))), _SAMPLE))
     if not sample:
         raise ValueError(f"{name} holds no tokens.")
-    found = []
-    for split in (_by_tabs, _by(","), _by(";"), _by_spaces):
+    found, all_quoted = [], all(line.startswith('"') and '"\t"' in line for line in sample)
+    for split in (_by("\t") if all_quoted else _by_tabs, _by(","), _by(";"), _by_spaces):
         rows = [cells for cells in map(split, sample) if len(cells) > 1]
         widths = Counter(width for width in map(_filled, rows) if width > 1)
         if widths:
@@ -203,6 +206,18 @@ def _usual_columns(
         if all(_SPAN_TAG.fullmatch(row.cells[at]) for row in sample):
             return word_at, at
     return word_at, width - 1
+
+
+def _check_guess(sample: list[_Row], word_at: int, tag_at: int, name: str) -> None:
+    """Refuse the usual columns if their contents suggest others."""
+    columns = [set(cells) - {"", "_"} for cells in zip(*(row.cells for row in sample), strict=False)]
+    marks_spans = [len(cells) > 1 and all(map(_SPAN_TAG.fullmatch, cells)) for cells in columns]
+    swapped = len(columns[tag_at]) > max(2 * len(columns[word_at]), _FEW_TAGS)
+    if swapped or (any(marks_spans) and not marks_spans[tag_at] and columns[tag_at] != {"O"}):
+        raise ValueError(
+            f"It is not clear which columns of {name} hold the words and the tags. Give their "
+            "positions from 0 with --word-column and --tag-column."
+        )
 
 
 def _position(column: Column, usual: int, titles: list[str], width: int, name: str) -> int:

@@ -30,6 +30,7 @@ def read(text, encoding="utf-8", **options):
     "text",
     [
         PLAIN,
+        '"#"\t"O"\n"Åse"\t"B-PER"\n","\t"O"\n\n""""\t"O"\n"#tag"\t"O"\n"1"\t"O"\n',
         PLAIN.replace("\n", "\r\n").rstrip(),
         PLAIN.replace("\t", "   ").replace("\n", " \n"),
         PLAIN.replace("\n", "\t\t\n"),
@@ -59,6 +60,8 @@ def test_conllu():
     ("text", "options", "message"),
     [
         ("\n\n", {}, "no tokens"),
+        ("O\tin\nB-LOC\tOslo\n", {}, "which columns"),
+        ("in\tO\tchecked\nOslo\tB-LOC\tchecked\n", {}, "which columns"),
         ("one\ntwo\n", {}, "not in columns"),
         (PLAIN + "stray\n", {}, "Line 8 .* 1 column"),
         (PLAIN, {"tag_column": "xpos"}, "no column 'xpos'"),
