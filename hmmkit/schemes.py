@@ -64,10 +64,12 @@ class Grammar(NamedTuple):
 
 def _grammars(roles: Array, kinds: Array) -> list[Grammar]:
     """List the schemes that a set of labels could follow, the most usual first."""
-    b, i, e, o = (roles == role for role in "BIEO")
+    b, i, e, s, o = (roles == role for role in "BIESO")
     same, everywhere = (kinds[:, None] == kinds) & ~o[:, None] & ~o, np.ones(len(roles), bool)
     opened = same[:, b].any(axis=1)  # A type that has no B can only begin with its I.
     if (e & opened).any():
+        if not (s | o).any():  # Then no sequence of one step would be legal.
+            return []
         waits, follows = (b | i) & same[:, e].any(axis=1), (i | e) & opened
         within = (b | i)[:, None] & follows & same
         return [Grammar(~follows, within | ~waits[:, None] & ~follows, ~waits)]

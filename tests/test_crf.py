@@ -214,6 +214,12 @@ def test_text_with_unknown_labels_or_as_one_long_sequence(corpus):
         assert span_f1(make_pipeline(TokenFeatures(), CRFTagger()).fit(X, y), new, truth) > 0.9
 
 
+def test_only_the_ratios_of_weights_matter_without_penalties(corpus):
+    X, y = TokenFeatures().transform(corpus[0][0]), corpus[0][1]
+    tiny = CRFTagger().fit(X, y, sequence_weight=np.full(len(y), 2.0**-20))
+    np.testing.assert_array_equal(tiny.coef_, CRFTagger().fit(X, y).coef_)
+
+
 def test_l1_leaves_few_weights(corpus):
     X, y = TokenFeatures().transform(corpus[0][0]), corpus[0][1]
     dense, thin = (CRFTagger(c1=c1).fit(X, y) for c1 in (0, 0.5))

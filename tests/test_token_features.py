@@ -45,6 +45,14 @@ def test_lists_and_functions_are_asked_once_for_a_word():
     assert "city" not in features.set_params(word_lists=None).transform(["Oslo"])[0]
 
 
+@pytest.mark.parametrize("window", [0, 2])
+def test_scoring_by_distinct_words_changes_nothing(window):
+    words, tags = names(700, 0)
+    table = TokenFeatures(window=window, functions=[len]).transform(words)
+    tagger = CRFTagger(max_iterations=1).fit(table, tags)
+    np.testing.assert_allclose(*(np.vstack(tagger.predict_proba(X)) for X in (table, list(table))))
+
+
 def test_a_series_keeps_its_index():
     tagger = make_pipeline(TokenFeatures(), CRFTagger()).fit(*names(40, 0))
     found = tagger.predict(pd.Series(["we", "met", "Karin"], [5, 6, 7]))

@@ -210,7 +210,9 @@ def _usual_columns(
 
 def _check_guess(sample: list[_Row], word_at: int, tag_at: int, name: str) -> None:
     """Refuse the usual columns if their contents suggest others."""
-    columns = [set(cells) - {"", "_"} for cells in zip(*(row.cells for row in sample), strict=False)]
+    columns = [
+        set(cells) - {"", "_"} for cells in zip(*(row.cells for row in sample), strict=False)
+    ]
     marks_spans = [len(cells) > 1 and all(map(_SPAN_TAG.fullmatch, cells)) for cells in columns]
     swapped = len(columns[tag_at]) > max(2 * len(columns[word_at]), _FEW_TAGS)
     if swapped or (any(marks_spans) and not marks_spans[tag_at] and columns[tag_at] != {"O"}):

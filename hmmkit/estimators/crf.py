@@ -257,8 +257,11 @@ class CRFTagger(Supervised):
             if not exact:
                 dropout = chosen.dropout if self.dropout is None else self.dropout
                 margin = chosen.margin if self.margin is None else self.margin
+                # The same optimum, with gradients of the size that the rate expects
+                unit = 1.0 if online else float(problem.targets.weights.mean())
+                problem.targets.weights[:] /= unit
                 settings = adagrad.Settings(
-                    n_passes, self.learning_rate, dropout, margin, self.c1, c2
+                    n_passes, self.learning_rate, dropout, margin, self.c1 / unit, c2 / unit
                 )
                 rng = np.random.default_rng(
                     [int(generator(self.random_state).integers(2**63)), n_before]
@@ -284,18 +287,19 @@ class CRFTagger(Supervised):
         if isinstance(self.design_, NamedDesign):
             del self.n_features_in_
 
-    def _scores(self, sequences: Sequences, steps: slice) -> Floats:
-        field, blocks = self.field_, self.design_.blocks(sequences, steps)
-        parts = [weights.product(rows, field.table, len(field.moves)) for rows in blocks]
-        scores = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        field.grammar.close(scores, sequences.offsets - steps.start)
-        return scores
-
     def _inputs(self, sequences: Sequences, ended: bool = True) -> Inputs:
-        n_steps, n = shape = sequences.n_steps, len(self.state_names_)
-        scores = engine.Lazy(shape, partial(self._scores, sequences))
+        field, n_steps, n = self.field_, sequences.n_steps, len(self.state_names_)
+        scorer = self.design_.scorer(
+            sequences, partial(weights.product, table=field.table, n_labels=n)
+        )
+
+        def closed(steps: slice) -> Floats:
+            field.grammar.close(block := scorer(steps), sequences.offsets - steps.start)
+            return block
+
+        scores = engine.Lazy((n_steps, n), closed)
         loglik = scores if n_steps * n > _MOST_SCORES else scores[0:n_steps]
-        return Inputs(*self.field_.chain, loglik, sequences.offsets)
+        return Inputs(*field.chain, loglik, sequences.offsets)
 
     def _baseline(self, inputs: Inputs) -> Floats:
         return engine.log_likelihood(*inputs[:4], n_jobs=self.n_jobs)

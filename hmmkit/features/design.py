@@ -1,7 +1,8 @@
 """The design matrix of any kind of step: named features, or the rows of a table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,13 +17,31 @@ from hmmkit.features.steps import are_named
 from hmmkit.features.templates import TokenTable
 from hmmkit.persistence.format import Saved
 
-_CHUNK = 1 << 11  # Steps; their names stay in the processor's cache.
+Weigh = Callable[[Rows | Floats | Sparse], Floats]
+
+_CHUNK = 1 << 12  # Steps; their names stay in the processor's cache.
 _MARKS = ["(bias)", "(first step)", "(last step)"]
 
 
 def _chunks(steps: slice) -> Iterator[slice]:
     starts = range(steps.start, max(steps.stop, steps.start + 1), _CHUNK)
     return (slice(begin, min(begin + _CHUNK, steps.stop)) for begin in starts)
+
+
+def _named(rows: Table, offsets: Ints, within: slice) -> Iterator[Named]:
+    """Give the features of some steps, a block at a time."""
+    for at in _chunks(within):
+        try:
+            yield (
+                rows.features(at) if isinstance(rows, TokenTable) else read_steps(rows[at].tolist())
+            )
+        except StepError as error:
+            raise error.locate(offsets, at.start) from None
+
+
+def _require_named(steps: Sequences) -> None:
+    if not are_named(steps):
+        raise TypeError("X holds rows of a table, but the tagger was fitted on named features.")
 
 
 class NamedDesign(Saved):
@@ -36,30 +55,28 @@ class NamedDesign(Saved):
         """Name some columns."""
         return self.index.names.take(columns).tolist()
 
-    def _features(self, steps: Sequences, at: slice) -> Named:
-        if isinstance(steps.rows, TokenTable):
-            return steps.rows.features(at)
-        if not are_named(steps):
-            raise TypeError("X holds rows of a table, but the tagger was fitted on named features.")
-        return read_steps(steps.rows[at].tolist())
+    def scorer(self, steps: Sequences, weigh: Weigh) -> Callable[[slice], Floats]:
+        """Make the function that gives what `weigh` makes of a slice of the steps' rows."""
 
-    def _each(self, steps: Sequences, within: slice) -> Iterator[Named]:
-        for at in _chunks(within):
-            try:
-                yield self._features(steps, at)
-            except StepError as error:
-                raise error.locate(steps.offsets, at.start) from None
+        def scores(rows: Table, within: slice) -> Floats:
+            blocks = _named(rows, steps.offsets, within)
+            return np.concatenate([weigh(self.index.rows(block)) for block in blocks])
 
-    def blocks(self, steps: Sequences, within: slice) -> Iterator[Rows]:
-        """Give the rows of some steps, a block at a time."""
-        return map(self.index.rows, self._each(steps, within))
+        _require_named(steps)
+        if not isinstance(steps.rows, TokenTable) or steps.n_steps <= _CHUNK:
+            return partial(scores, steps.rows)
+        # Half of a token's features depend on its word alone, and most words recur.
+        alone, others = steps.rows.split()
+        by_word = scores(alone, slice(0, len(alone)))
+        return lambda within: scores(others, within) + by_word.take(others.words[within], axis=0)
 
     def learn(self, steps: Sequences) -> tuple["NamedDesign", Sparse]:
         """Give a design that has the steps' new features too, and their matrix."""
+        _require_named(steps)
         design, counts = deepcopy(self), [np.zeros(1, np.intp)]
         index = design.index
         data, indices = bytearray(), bytearray()  # These grow in place, and so are held only once.
-        for features in self._each(steps, slice(0, steps.n_steps)):
+        for features in _named(steps.rows, steps.offsets, slice(0, steps.n_steps)):
             index.add(features)
             rows = index.rows(features)
             data += rows.data.data
@@ -139,9 +156,11 @@ class TableDesign(Saved):
             return sparse.hstack([*map(sparse.csr_array, parts)], format="csr")
         return np.hstack(parts)
 
-    def blocks(self, steps: Sequences, within: slice) -> Iterator[Floats | Sparse]:
-        """Give the rows of some steps, a block at a time."""
-        return (self._matrix(steps, at) for at in _chunks(within))
+    def scorer(self, steps: Sequences, weigh: Weigh) -> Callable[[slice], Floats]:
+        """Make the function that gives what `weigh` makes of a slice of the steps' rows."""
+        return lambda within: np.concatenate(
+            [weigh(self._matrix(steps, at)) for at in _chunks(within)]
+        )
 
     def learn(self, steps: Sequences) -> tuple["TableDesign", Floats | Sparse]:
         """Give this design, whose columns never change, and the steps' matrix."""

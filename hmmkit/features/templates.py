@@ -1,6 +1,7 @@
 """Features of tokens that are worked out for each distinct word, and combined by templates."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -62,7 +63,7 @@ class TokenTable(Sequence[Step | list[Step]]):
         self, tokens: Sequences, words: Ints, strings: Strings, weights: Array, plan: Plan
     ) -> None:
         self.tokens, self.words, self.strings = tokens, words, strings
-        self.weights, self.plan = weights, plan
+        self.weights, self.plan, self.templates = weights, plan, slice(0, None)
 
     def __len__(self) -> int:
         return len(self.tokens.offsets) - 1 if self.tokens.many else len(self.words)
@@ -94,21 +95,32 @@ class TokenTable(Sequence[Step | list[Step]]):
     def _hashes(self) -> Hashes:
         return self.strings.hashes()
 
+    def split(self) -> tuple["TokenTable", "TokenTable"]:
+        """Part the features of each distinct word alone from the steps' other features."""
+        alone, others = copy(self), copy(self)
+        alone._hashes = others._hashes = self._hashes
+        n_alone = int((~self.plan.parts[..., 1].any(axis=1)).cumprod().sum())
+        alone.templates, others.templates = slice(0, n_alone), slice(n_alone, None)
+        alone.words = np.arange(len(self.weights) - 1)
+        alone.tokens = Sequences(alone.words)
+        return alone, others
+
     def features(self, steps: slice) -> Named:
         """Give the features of some steps."""
-        _, parts, sizes, _ = self.plan
+        parts, sizes = self.plan.parts[self.templates], self.plan.sizes[self.templates]
+        first = self.weights.size + self.templates.start * parts.shape[1]  # Of their literals
         (n_templates, n_parts, _), (n_words, n_attributes) = parts.shape, self.weights.shape
-        reach, n_steps = int(np.abs(parts[..., 1]).max()), steps.stop - steps.start
+        reach, n_steps = int(np.abs(parts[..., 1]).max(initial=0)), steps.stop - steps.start
         around = np.empty((n_steps, 2 * reach + 1), np.intp)
         _neighbours(self.words, self.tokens.offsets, steps.start, n_words - 1, around)
         hashes = np.empty(n_steps * n_templates, np.uint64)
         values = np.empty(len(hashes), self.weights.dtype)
-        _combine(around, parts, sizes, self._hashes, self.weights, hashes, values)
+        _combine(around, parts, sizes, first, self._hashes, self.weights, hashes, values)
 
         def names(entries: Ints) -> Strings:
             step, template = np.divmod(entries[:, None], n_templates)
             attribute, distance = parts[template[:, 0]].transpose(2, 0, 1)
-            literals = self.weights.size + template * n_parts + np.arange(n_parts)
+            literals = first + template * n_parts + np.arange(n_parts)
             own = around[step, reach + distance] * n_attributes + attribute
             own = np.where(np.arange(n_parts) < sizes[template], own, literals)
             return self.strings.take(np.stack((literals, own), -1).ravel()).joined(2 * n_parts)
@@ -136,6 +148,7 @@ def _combine(
     around: Ints,
     parts: Ints,
     sizes: Ints,
+    first: int,
     known: Hashes,
     weights: Array,
     hashes: Hashes,
@@ -147,7 +160,7 @@ def _combine(
     for k in range(n_templates):
         for part in range(sizes[k]):
             attribute, column = parts[k, part, 0], np.uintp(reach + parts[k, part, 1])
-            literal, shift = known[weights.size + k * n_parts + part]
+            literal, shift = known[first + k * n_parts + part]
             for t in range(len(around)):
                 at = np.uintp(t * n_templates + k)
                 own = np.uintp(around[t, column] * n_attributes + attribute)
