@@ -1,7 +1,7 @@
 """The design matrix of any kind of step: named features, or the rows of a table."""
 
-from collections.abc import Callable, Iterator
-from copy import deepcopy
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy, deepcopy
 from functools import partial
 
 import numpy as np
@@ -76,7 +76,8 @@ class NamedDesign(Saved):
         design, counts = deepcopy(self), [np.zeros(1, np.intp)]
         index = design.index
         data, indices = bytearray(), bytearray()  # These grow in place, and so are held only once.
-        for features in _named(steps.rows, steps.offsets, slice(0, steps.n_steps)):
+        # What a TokenTable caches goes with its copy, before the weights need the room.
+        for features in _named(copy(steps.rows), steps.offsets, slice(0, steps.n_steps)):
             index.add(features)
             rows = index.rows(features)
             data += rows.data.data
@@ -97,7 +98,9 @@ class TableDesign(Saved):
 
     def __init__(self, steps: Sequences, weights: Floats | None) -> None:
         table = steps.table()
-        self.labels = [str(label) for label in getattr(table, "columns", range(steps.n_columns))]
+        self.labels: Sequence[object] = range(steps.n_columns)
+        if isinstance(table, pd.DataFrame):
+            self.labels = [str(label) for label in table.columns]
         self.categories: dict[int, list[object]] = {}
         self.means = self.scales = None
         if sparse.issparse(table):
@@ -114,12 +117,14 @@ class TableDesign(Saved):
 
     def names(self, columns: Ints | slice = slice(None)) -> list[str]:
         """Name some columns."""
-        numbers = [label for at, label in enumerate(self.labels) if at not in self.categories]
+        numbers = [str(label) for at, label in enumerate(self.labels) if at not in self.categories]
         levels = [f"{self.labels[at]}:{c}" for at, own in self.categories.items() for c in own]
         return np.array([*numbers, *levels, *_MARKS], object)[columns].tolist()
 
     def _numbers(self, steps: Sequences, table: Table, first: int) -> Floats:
-        kept = [at for at in range(len(self.labels)) if at not in self.categories]
+        kept: Sequence[int] = range(len(self.labels))
+        if self.categories:
+            kept = [at for at in kept if at not in self.categories]
         try:
             if sparse.issparse(table):
                 if not np.isfinite(table.data).all():
