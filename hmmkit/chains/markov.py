@@ -14,6 +14,7 @@ from hmmkit.model.component import TINY, Statistics, settings_of
 from hmmkit.model.domains import least_and_most, simplex_gradient
 from hmmkit.model.given import shaped
 from hmmkit.model.parameter import Parameter
+from hmmkit.model.priors import draw_probabilities
 
 TRANSMAT = Parameter("transmat", ("state", "state"), "simplex")
 MOST_DENSE_STATES = 10_000  # Their matrix takes 800 MB, and a fit holds several.
@@ -116,8 +117,9 @@ class Markov(Chain):
 
     def _set_moves(self, weights: Floats, allowed: Mask | None) -> None:
         n, pseudocount = weights.shape[0], np.asarray(self.pseudocount, dtype=float)
-        if not least_and_most(pseudocount)[0] >= 0:
-            raise ValueError("pseudocount cannot be negative.")
+        least, most = least_and_most(pseudocount)
+        if not 0 <= least <= most < np.inf:
+            raise ValueError("pseudocount cannot be negative, and must be finite.")
         if pseudocount.shape not in ((), (n, n)):
             raise ValueError(f"pseudocount must be a number or have the shape {(n, n)}.")
         if allowed is not None:
@@ -162,6 +164,12 @@ class Markov(Chain):
             self._update_tied(counts, stats["first"])
         else:
             self.transmat_ = _normalise(self.pooled("transmat", counts) if self.ties_ else counts)
+
+    def draw(self, stats: Statistics, rng: np.random.Generator) -> None:
+        """Draw each row from its Dirichlet posterior, which a stationary start would spoil."""
+        if self.tied_:
+            raise NotImplementedError
+        draw_probabilities(self, "transmat", self.prior_ + stats["moves"], rng)
 
     def _update_tied(self, counts: Floats, first: Floats) -> None:
         """Climb the expected log-likelihood, which has no closed form with a stationary start."""

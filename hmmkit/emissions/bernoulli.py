@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from hmmkit.checks import check_amount
 from hmmkit.data.tables import refuse
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.exponential import Exponential
 from hmmkit.emissions.family import BY_FEATURE
 from hmmkit.engine.arrays import Array, Floats, Ints, log
-from hmmkit.model.component import TINY
+from hmmkit.model import priors
+from hmmkit.model.component import TINY, Statistics
 from hmmkit.model.parameter import Parameter
 
 
@@ -21,6 +23,8 @@ class Bernoulli(Exponential):
 
     Parameters
     ----------
+    pseudocount : float, default=0
+        Added to each state's count of ones and of zeros: a beta prior.
     probs_init : array of shape (n_states, n_features) or (n_states,), optional
         Starting values.
 
@@ -30,9 +34,11 @@ class Bernoulli(Exponential):
     """
 
     learns = (Parameter("probs", BY_FEATURE, "probability"),)
+    pseudocount = 0.0
     probs_: Floats
 
-    def __init__(self, *, probs_init: ArrayLike | None = None) -> None:
+    def __init__(self, *, pseudocount: float = 0.0, probs_init: ArrayLike | None = None) -> None:
+        self.pseudocount = pseudocount
         self.probs_init = probs_init
 
     @classmethod
@@ -43,6 +49,11 @@ class Bernoulli(Exponential):
     def _check_support(self, X: Floats) -> None:
         refuse(X, np.abs(X * (1 - X)) > 0, "Bernoulli takes only 0 and 1")
 
+    def _set_defaults(self, X: Floats, n_states: int) -> None:
+        super()._set_defaults(X, n_states)
+        if check_amount("pseudocount", self.pseudocount):
+            self.prior_ = np.multiply.outer([2, 1, 1], np.full((1, X.shape[1]), self.pseudocount))
+
     def _sufficient(self, x: Floats) -> list[Floats]:
         return [x, 1 - x]
 
@@ -51,6 +62,17 @@ class Bernoulli(Exponential):
 
     def _estimate(self, *averages: Floats) -> dict[str, Floats]:
         return {"probs": averages[0].clip(TINY, 1 - TINY)}
+
+    def draw(self, stats: Statistics, rng: np.random.Generator) -> None:
+        """Draw the probabilities from their beta posterior."""
+        _, ones, zeros = self._posterior(stats)
+        self.probs_ = priors.leaders(self, "probs", rng.beta(ones + 1, zeros + 1))
+        self.restore_held()
+
+    def expected_gradient(self, X: Floats, weights: Floats) -> dict[str, Floats]:
+        """Differentiate by the log-odds, from the counts."""
+        counts, ones, _ = self.statistics(X, weights)["sums"]
+        return {"probs": ones - counts * self.probs_}
 
     def fit_labels(self, X: Floats, labels: Ints, n_states: int, rng: np.random.Generator) -> None:
         """Count by label, and mix in the overall frequencies so that no outcome is ruled out."""

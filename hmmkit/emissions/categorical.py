@@ -20,6 +20,7 @@ from hmmkit.model.component import TINY, Labels, Statistics
 from hmmkit.model.domains import simplex_gradient
 from hmmkit.model.memo import derived
 from hmmkit.model.parameter import Parameter
+from hmmkit.model.priors import draw_probabilities
 
 _FEW_SYMBOLS, _MOST_FEATURES = 16, 32
 
@@ -185,6 +186,10 @@ class Categorical(Emission):
             counts = self.pooled("probs", counts.T).T
         counts /= np.ones(len(counts)) @ counts
         self.probs_ = counts.T
+
+    def draw(self, stats: Statistics, rng: np.random.Generator) -> None:
+        """Draw the probabilities from their Dirichlet posterior."""
+        draw_probabilities(self, "probs", (stats["counts"] + self.prior_).T, rng)
 
     def expected_gradient(self, X: Ints, weights: Floats) -> dict[str, Floats]:
         """Differentiate by the probabilities, from the counts."""

@@ -4,9 +4,10 @@ import math
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hmmkit.data.tables import Table, as_floats
-from hmmkit.emissions import covariance, floors, gaps
+from hmmkit.emissions import covariance, floors, gaps, wishart
 from hmmkit.emissions.family import BY_FEATURE, Family
 from hmmkit.emissions.quadratic import log_kernel, moments
 from hmmkit.emissions.starting import is_given
@@ -22,6 +23,7 @@ _LEARNS = {kind: (_MEANS, each) for kind, each in covariance.declarations("featu
 _NO_DOFS: Floats = np.empty(0)
 # Moments about an origin this many variances away, squared, have lost four digits.
 _FAR = 1e4
+_TRACE = 1e-20
 
 
 class Elliptical(Family):
@@ -31,11 +33,16 @@ class Elliptical(Family):
     means_: Floats
     covariances_: Floats
     # The moments are taken about origins that seldom move, so that online sums stay valid.
-    keeps = {"origins_": BY_FEATURE} | dict.fromkeys(
+    keeps = {"origins_": BY_FEATURE, "prior_": ()} | dict.fromkeys(
         ("floor_", "changes_", "repeated_"), ("feature",)
     )
     changes_: Floats | None = None
     repeated_: Floats | None = None
+    prior_: wishart.Prior | None = None
+    mean_prior: ArrayLike | None = None
+    mean_precision_prior: ArrayLike | None = None
+    covariance_prior: ArrayLike | None = None
+    degrees_of_freedom_prior: ArrayLike | None = None
 
     @property
     def learns(self) -> tuple[Parameter, ...]:  # type: ignore[override]
@@ -89,6 +96,7 @@ class Elliptical(Family):
         self.covariances_ = covariance.from_variances(kind, variances, n_states, len(X))
         self.origins_ = means[None].repeat(n_states, axis=0)
         self.means_ = self.origins_.copy()
+        self.prior_ = wishart.read(self, means, variances) or None
 
     def adopt_given(self) -> Self:
         """Also take moments about the given means, and keep the floor below given variances."""
@@ -167,6 +175,8 @@ class Elliptical(Family):
 
     def update(self, stats: Statistics) -> None:
         """Set the means and covariances. A state without any weight keeps its own."""
+        if self.prior_ is not None:
+            stats = add({"counts": stats["mass"]} | stats, self._imagined())
         mass, counts = stats["mass"], stats["counts" if "counts" in stats else "mass"]
         filled = None if counts[counts.argmin()] > EMPTY else counts > EMPTY
         if filled is not None:
@@ -189,6 +199,40 @@ class Elliptical(Family):
         far = covariance.variances(squared - _FAR * scatter) > self.floor_
         if np.count_nonzero(far):
             self.origins_ = np.where(far, means, self.origins_)
+
+    def _imagined(self) -> Statistics:
+        """Give the prior as moments of rows, with a trace of mass for a state that has none."""
+        rows = wishart.imagined(self, self.prior_ or {}, self.origins_)
+        return rows | {"mass": rows["mass"] + _TRACE}
+
+    def log_prior(self) -> float:
+        """Give the log-density of the normal-Wishart prior, up to a constant."""
+        if self.prior_ is None:
+            return 0.0
+        return wishart.log_density(self, self.prior_, self._whiteners())
+
+    def prior_gradient(self) -> dict[str, Floats]:
+        """Differentiate the prior, as the likelihood of its imagined rows."""
+        flat = {each.name: np.zeros(getattr(self, each.attribute).shape) for each in self.learns}
+        return flat | Elliptical._slopes(self, self._imagined())
+
+    def prior_centres(self) -> dict[str, Floats]:
+        """Give the prior's means or else its scales, if each state has its own."""
+        prior, n_states = self.prior_ or {}, len(self.means_)
+        if len(prior.get("means", ())) == n_states:
+            return {"means": prior["means"]}
+        if len(prior.get("scales", ())) == n_states > 1:
+            usual = prior["scales"] / prior.get("dofs", np.ones(1))[:, None, None]
+            spherical = self.covariance_type == "spherical"
+            return {"covariances": usual[:, 0, 0] if spherical else usual}
+        return {}
+
+    def complete_prior(self, counts: Floats) -> None:
+        """Add a weak normal-Wishart prior in the units of the fit, where none was given."""
+        self.prior_, self.origins_ = (
+            wishart.complete(self, self._stacked(), counts),
+            self.means_.copy(),
+        )
 
     def _constrained_means(self, best: Floats, mass: Floats) -> Floats:
         """Give the allowed means that are nearest to the `best`, by generalised least squares."""

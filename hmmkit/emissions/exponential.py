@@ -7,7 +7,8 @@ import numpy as np
 from hmmkit.data.tables import refuse
 from hmmkit.emissions.family import Family
 from hmmkit.engine.arrays import Floats, Mask
-from hmmkit.model.component import EMPTY, Statistics
+from hmmkit.model import priors
+from hmmkit.model.component import EMPTY, Extras, Statistics
 
 _NEVER = -1e290  # Stands in for the logarithm of zero, which a count of zero must cancel.
 
@@ -37,7 +38,15 @@ class Exponential(Family):
     """Independent columns, each with the log-density Σ η t(x) - A + h(x).
 
     The hooks see columns as rows: arrays of shape (n_features, n_steps), without gaps.
+
+    Attributes
+    ----------
+    prior_ : ndarray of shape (n_terms, 1 or n_states, n_features), or None
+        A conjugate prior, as the sums of 1 and of each t(x) over imagined steps.
     """
+
+    keeps: Extras = {"prior_": ()}
+    prior_: Floats | None = None
 
     @abstractmethod
     def _sufficient(self, x: Floats) -> list[Floats]:
@@ -95,9 +104,29 @@ class Exponential(Family):
         held = self.held_.get(name)
         return values if held is None else np.where(np.isnan(held), values, held)
 
+    def _imagined(self) -> Floats:
+        """Give the prior's sums for each state, with states that share their values as one."""
+        first = self.learns[0]
+        n_states = len(getattr(self, first.attribute))
+        sums = priors.for_states(np.swapaxes(self.prior_, 0, 1), n_states).swapaxes(0, 1)  # type: ignore[arg-type]
+        return sums * priors.shares(self, first.name, n_states)[:, None]
+
+    def _posterior(self, stats: Statistics) -> Floats:
+        """Add the prior's sums to the data's, and pool those of states that share their values."""
+        totals = stats["sums"] if self.prior_ is None else stats["sums"] + self._imagined()
+        name = self.learns[0].name
+        return np.array([self.pooled(name, each) for each in totals]) if self.ties_ else totals
+
+    def log_prior(self) -> float:
+        """Give the log-likelihood of the imagined steps, up to a constant."""
+        if self.prior_ is None:
+            return 0.0
+        return float(np.vdot(np.maximum(self._natural(), _NEVER), self._imagined()))
+
     def update(self, stats: Statistics) -> None:
         """Set the parameters. Those of a state or column without any weight stay as they are."""
-        counts, *sums = (self.pooled(self.learns[0].name, each) for each in stats["sums"])
+        totals = stats["sums"] if self.prior_ is None else stats["sums"] + self._imagined()
+        counts, *sums = (self.pooled(self.learns[0].name, each) for each in totals)
         filled = counts > EMPTY
         averages = (np.where(filled, total, 1) / np.where(filled, counts, 1) for total in sums)
         for name, value in self._estimate(*averages).items():

@@ -87,6 +87,13 @@ class Gamma(Exponential):
         a = self._unless_held("shapes", a)
         return {"shapes": a, "scales": mean / a}
 
+    def expected_gradient(self, X: Floats, weights: Floats) -> dict[str, Floats]:
+        """Differentiate by the logarithms of the shapes and scales, from the sums."""
+        counts, sums, logs = self.statistics(X, weights)["sums"]
+        shapes, scales = self.shapes_, self.scales_
+        by_shapes = shapes * (logs - counts * (digamma(shapes) + np.log(scales)))
+        return {"shapes": by_shapes, "scales": sums / scales - counts * shapes}
+
     def collapsed(self, counts: Floats) -> Mask:
         """Mark the states whose shape has reached its limit."""
         return narrowest(self.shapes_, _LARGEST_SHAPE)

@@ -2,11 +2,15 @@
 
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from hmmkit.emissions import wishart
 from hmmkit.emissions.base import Marginal
 from hmmkit.emissions.elliptical import Elliptical
+from hmmkit.model.component import Statistics
+from hmmkit.model.memo import derived
 
 
 class Gaussian(Elliptical):
@@ -18,6 +22,15 @@ class Gaussian(Elliptical):
     ----------
     covariance_type : {"full", "diag", "tied", "spherical"}, default="full"
         As in scikit-learn's ``GaussianMixture``.
+    mean_prior : float, or array of shape (n_features,) or (n_states, n_features), optional
+    mean_precision_prior : float or array of shape (n_states,), optional
+        A normal prior on the means: its centre, and how many steps it is worth. If only one is
+        given, the other is the data's mean, or 1.
+    covariance_prior : float or array, optional
+    degrees_of_freedom_prior : float or array of shape (n_states,), optional
+        An inverse Wishart prior on the covariances, as in ``BayesianGaussianMixture``. The scale
+        has the shape of one state's covariance or of all; a number is that much on the diagonal,
+        and the default is the data's variances. `HMM` finds the mode of the precisions.
     means_init, covariances_init : array, optional
         Starting values, shaped as the attributes.
 
@@ -38,10 +51,18 @@ class Gaussian(Elliptical):
         self,
         covariance_type: str = "full",
         *,
+        mean_prior: ArrayLike | None = None,
+        mean_precision_prior: ArrayLike | None = None,
+        covariance_prior: ArrayLike | None = None,
+        degrees_of_freedom_prior: ArrayLike | None = None,
         means_init: ArrayLike | None = None,
         covariances_init: ArrayLike | None = None,
     ) -> None:
         self.covariance_type = covariance_type
+        self.mean_prior = mean_prior
+        self.mean_precision_prior = mean_precision_prior
+        self.covariance_prior = covariance_prior
+        self.degrees_of_freedom_prior = degrees_of_freedom_prior
         self.means_init = means_init
         self.covariances_init = covariances_init
 
@@ -51,6 +72,16 @@ class Gaussian(Elliptical):
     ) -> Self:
         """Build from known values, shaped as the attributes, or flat for one feature."""
         return cls(covariance_type, means_init=means, covariances_init=covariances).adopt_given()
+
+    @derived("origins_")
+    def _completed(self) -> Statistics:
+        return self._imagined()
+
+    def draw(self, stats: Statistics, rng: np.random.Generator) -> None:
+        """Draw the means and covariances from their normal-Wishart posterior."""
+        if self.held_ or "means" in self.ties_:
+            raise NotImplementedError
+        self.means_, self.covariances_ = wishart.draw(self, self._completed(), stats, rng)
 
     def _marginal(self, column: int) -> Marginal:
         return stats.norm(self.means_[:, column], self._scale(column))

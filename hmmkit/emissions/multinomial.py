@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 
+from hmmkit.checks import check_amount
 from hmmkit.data.clustering import standardise
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Marginal
@@ -17,6 +18,7 @@ from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.model.component import TINY, Statistics
 from hmmkit.model.domains import simplex_gradient
 from hmmkit.model.parameter import Parameter
+from hmmkit.model.priors import draw_probabilities
 from hmmkit.special import log_factorial
 
 
@@ -29,6 +31,8 @@ class Multinomial(Exponential):
     ----------
     n_trials : int, optional
         The total for samples and forecasts; by default the data's median, or else 1.
+    pseudocount : float, default=0
+        Added to each state's count of each outcome: a Dirichlet prior.
     probs_init : array of shape (n_states, n_features), optional
         Starting values.
 
@@ -39,11 +43,18 @@ class Multinomial(Exponential):
 
     learns = (Parameter("probs", BY_FEATURE, "simplex"),)
     keeps = {"usual_total_": ()}
-    usual_total_ = 1
+    usual_total_, pseudocount = 1, 0.0
     probs_: Floats
 
-    def __init__(self, n_trials: int | None = None, *, probs_init: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        n_trials: int | None = None,
+        *,
+        pseudocount: float = 0.0,
+        probs_init: ArrayLike | None = None,
+    ) -> None:
         self.n_trials = n_trials
+        self.pseudocount = pseudocount
         self.probs_init = probs_init
 
     @classmethod
@@ -59,6 +70,7 @@ class Multinomial(Exponential):
         check_counts(X, self)
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
+        check_amount("pseudocount", self.pseudocount)
         super()._set_defaults(X, n_states)
         self.usual_total_ = max(int(np.median(np.nansum(X, axis=1))), 1)
 
@@ -95,7 +107,16 @@ class Multinomial(Exponential):
 
     def update(self, stats: Statistics) -> None:
         """Set the probabilities in proportion to the counts."""
-        self.probs_ = self._estimate(self.pooled("probs", stats["counts"]))["probs"]
+        counts = self.pooled("probs", stats["counts"] + self.pseudocount)
+        self.probs_ = self._estimate(counts)["probs"]
+
+    def draw(self, stats: Statistics, rng: np.random.Generator) -> None:
+        """Draw the probabilities from their Dirichlet posterior."""
+        draw_probabilities(self, "probs", stats["counts"] + self.pseudocount, rng)
+
+    def log_prior(self) -> float:
+        """Give the log-density of the pseudo-counts' prior, up to a constant."""
+        return self.pseudocount and self.pseudocount * float(np.log(self.probs_ + 1e-300).sum())
 
     def expected_gradient(self, X: Floats, weights: Floats) -> dict[str, Floats]:
         """Differentiate by the probabilities, from the counts."""

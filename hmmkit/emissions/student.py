@@ -33,6 +33,8 @@ class StudentT(Elliptical):
     covariance_type : {"full", "diag", "tied", "spherical"}, default="full"
     min_dof : float, default=1
         The degrees of freedom are learned between this and 500. Above 2, variances exist.
+    mean_prior, mean_precision_prior, covariance_prior, degrees_of_freedom_prior : optional
+        A prior on the means and scale matrices, as in `Gaussian`. The last is not about `dofs_`.
     means_init, covariances_init, dofs_init : array, optional
         Starting values, shaped as the attributes. `dofs_init` may be one number.
 
@@ -52,12 +54,20 @@ class StudentT(Elliptical):
         covariance_type: str = "full",
         *,
         min_dof: float = 1.0,
+        mean_prior: ArrayLike | None = None,
+        mean_precision_prior: ArrayLike | None = None,
+        covariance_prior: ArrayLike | None = None,
+        degrees_of_freedom_prior: ArrayLike | None = None,
         means_init: ArrayLike | None = None,
         covariances_init: ArrayLike | None = None,
         dofs_init: ArrayLike | None = None,
     ) -> None:
         self.covariance_type = covariance_type
         self.min_dof = min_dof
+        self.mean_prior = mean_prior
+        self.mean_precision_prior = mean_precision_prior
+        self.covariance_prior = covariance_prior
+        self.degrees_of_freedom_prior = degrees_of_freedom_prior
         self.means_init = means_init
         self.covariances_init = covariances_init
         self.dofs_init = dofs_init

@@ -98,6 +98,30 @@ class Component(Saved, BaseEstimator):
         """Give the log-density, up to a constant, of any prior that `update` takes into account."""
         return 0.0
 
+    def prior_gradient(self) -> dict[str, Floats] | None:
+        """Differentiate `log_prior` by the unconstrained numbers, in place of differences."""
+        return None
+
+    def prior_centres(self) -> dict[str, Floats]:
+        """Give what a prior that tells the states apart expects of each, by parameter."""
+        return {}
+
+    def complete_prior(self, counts: Floats) -> None:
+        """Make the prior proper for sampling, from the fitted values and each state's steps.
+
+        `log_prior` must then be a density of the declared parameters. Values on which it does not
+        depend get a weak prior from the sampler.
+        """
+
+    def draw(self, stats: Statistics, rng: np.random.Generator) -> None:
+        """Draw the parameters from their posterior, given the statistics of one path of states.
+
+        This is optional, and is to `BayesianHMM` what `update` is to EM. Where it raises
+        NotImplementedError, as it must for any `held_` or `ties_` that it cannot keep to, the
+        parameters take steps of Hamiltonian Monte Carlo instead.
+        """
+        raise NotImplementedError
+
     def implied(self) -> dict[str, Mask]:
         """Mark the entries of parameters that are constants, or that `refresh` sets."""
         return {}

@@ -1,0 +1,1 @@
+"""Sampling a posterior: Gibbs steps where they exist, and Hamiltonian ones elsewhere."""
