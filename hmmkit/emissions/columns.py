@@ -220,6 +220,11 @@ class Columns(Emission):
         for name, part in self._parts.items():
             part.maximize(stats[name])
 
+    def draw(self, stats: Statistics, rng: np.random.Generator) -> None:
+        """Draw each part."""
+        for name, part in self._parts.items():
+            part.draw(stats[name], rng)
+
     def log_prior(self) -> float:
         """Add up the parts' log-priors."""
         return sum(part.log_prior() for part in self._parts.values())

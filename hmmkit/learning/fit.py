@@ -208,7 +208,7 @@ def _numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Gene
 def _in_standard_order(
     problem: Problem, model: Model, sample: Batch, rng: np.random.Generator
 ) -> Model:
-    """Put the states in the standard order, unless constraints or starting values give one."""
+    """Put the states in the standard order, unless constraints, starts or priors give one."""
     parts = model.chain, *walk(model.emission)
     grouped = any(groups.any() for part in parts for groups in part.ties_.values())
     if (
@@ -221,6 +221,9 @@ def _in_standard_order(
     held = model.held()
     model = ordering.in_order(model, ordering.standard_order(model, sample), sample, rng)
     known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
+    for name, slot in model.slots().items():
+        if (centres := slot.owner.prior_centres().get(slot.parameter.name)) is not None:
+            known.setdefault(name, centres)
     return ordering.in_order(model, ordering.matching_order(model, known, held), sample, rng)
 
 
