@@ -8,7 +8,6 @@ Chib (1996). Calculating posterior distributions and modal estimates in Markov m
 van Dyk and Park (2008). Partially collapsed Gibbs samplers: theory and methods.
 """
 
-import time
 from collections.abc import Iterator
 from itertools import islice
 
@@ -21,11 +20,11 @@ from hmmkit.engine.arrays import Floats, Sums
 from hmmkit.engine.choice import SMALL
 from hmmkit.engine.threads import for_each
 from hmmkit.learning import steps
+from hmmkit.learning.bayes.countdown import Countdown
 from hmmkit.learning.bayes.density import Density
 from hmmkit.learning.bayes.hamiltonian import Hamiltonian, approximate
 from hmmkit.learning.bayes.labels import Labels
 from hmmkit.learning.bayes.weak import locate, weak_prior
-from hmmkit.learning.progress import Progress
 from hmmkit.model.component import Component, Statistics, walk
 from hmmkit.model.model import Model
 from hmmkit.model.priors import draw_probabilities
@@ -73,22 +72,6 @@ def sample(
     return sampler.model, draws
 
 
-class Countdown(Progress):
-    """A progress bar for a known number of sweeps."""
-
-    def __init__(self, total: int) -> None:
-        super().__init__()
-        self.total = total
-
-    def count(self) -> None:
-        """Count a sweep, and stop this thread if another has failed."""
-        if self._closed:
-            raise KeyboardInterrupt
-        self._passes += 1
-        if time.monotonic() > self._due:
-            self._show("Sampling", None)
-
-
 class Sampler:
     """What the chains share: the priors, which part takes which step, and the labels."""
 
@@ -113,7 +96,11 @@ class Sampler:
             # A fit may have run off toward the end of a range, where nothing has a curvature.
             start = max(
                 density.origin,
-                np.where(np.abs(density.origin - self.prior.centre) < 4 * self.prior.scales, density.origin, self.prior.centre),
+                np.where(
+                    np.abs(density.origin - self.prior.centre) < 4 * self.prior.scales,
+                    density.origin,
+                    self.prior.centre,
+                ),
                 key=lambda point: density(point)[0],
             )
             scales = self.prior.scales / np.sqrt(batch.n_steps)
@@ -125,7 +112,9 @@ class Sampler:
         Those that do, as where gaps are filled in, are expectations, and would give a wrong law.
         """
         emission = self.model.emission.twin()
-        if not all(_has_draw(part) and part.solves_constraints() for part in walk(emission)):
+        if emission.memory or not all(
+            _has_draw(p) and p.solves_constraints() for p in walk(emission)
+        ):
             return False
         stats = emission.statistics(self.rows, shares)
         drawn = _can_draw(emission, steps.copied(stats), rng)
@@ -143,7 +132,7 @@ class Sampler:
                 density.move(general.step())
             inputs = model.inputs(batch)
             path = engine.sample_posterior(*inputs[:3], 1, rng, inputs.offsets)[0]
-            path = path if chain.labels_ is None else chain.labels_.take(path)
+            path = path if inputs.labels is None else inputs.labels.take(path)
             weights, first = units.take(path, axis=0), np.bincount(path[starts], minlength=n)
             if not chain.start_varies():
                 draw_probabilities(chain, "startprob", first, rng)

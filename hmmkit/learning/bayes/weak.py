@@ -56,7 +56,9 @@ def weak_prior(fitted: Model, chosen: list[bool], batch: Batch, rng: np.random.G
     """Measure the prior on a sample of the data."""
     sample, model = batch.sample(_ROWS), fitted.copy()
     parts, alike = locate(model, chosen), _alike(fitted, sample, chosen[-1], rng)
-    twins = [p for p, wanted in zip((alike.chain, *walk(alike.emission)), chosen, strict=True) if wanted]
+    twins = [
+        p for p, wanted in zip((alike.chain, *walk(alike.emission)), chosen, strict=True) if wanted
+    ]
     centres = [*map(_numbers, parts, twins)]
     for part, centre in zip(parts, centres, strict=True):
         part.shift(part.spread(centre - part.free_numbers()), limited=False)
@@ -74,7 +76,8 @@ def weak_prior(fitted: Model, chosen: list[bool], batch: Batch, rng: np.random.G
 def _alike(fitted: Model, sample: Batch, emission: bool, rng: np.random.Generator) -> Model:
     """Give a model with one chance of leaving, whose states are each fitted to all the rows."""
     model, n = fitted.copy(), fitted.n_states
-    leaving = 1 - dense(fitted.chain.transmat_).diagonal().mean()
+    moves = dense(fitted.chain.transmat_ if fitted.chain.flows_ is None else fitted.chain.flows_)
+    leaving = 1 - (moves.diagonal() / (moves.sum(axis=1) + 1e-300)).mean()
     _even_out(model.chain, max(leaving, 1 / sample.n_steps), sample)
     if emission:
         rows = sample.rows()
@@ -127,13 +130,14 @@ def _information(component: Component, model: Model, sample: Batch) -> Floats:
         if chain.start_varies():
             found = found + scoring.start_statistics(chain, X, chain.start(X))["curvature"][0]
         return found / (1 if X is None else len(X))
-    rows, weights = sample.rows(), np.ones((sample.n_steps * model.n_states, 1))
+    rows = sample.rows()
+    weights = np.ones((model.emission.log_likelihood(rows).size, 1))
     scores = numerical.differences(
         Coordinates(component, component.learns),
         lambda: model.emission.log_likelihood(rows).reshape(-1, 1),
         weights,
     )[0]
-    return scores @ scores.T / sample.n_steps
+    return scores @ scores.T * (model.n_states / len(weights))
 
 
 @np.errstate(all="ignore")
@@ -144,5 +148,7 @@ def _has_own_prior(part: Coordinates, centre: Floats, scales: Floats) -> Mask:
         part.shift(part.spread(centre + step - part.free_numbers()), limited=False)
         return part.component.log_prior()
 
-    changes = [max(abs(height(s) - height(0)), abs(height(-s) - height(0))) for s in np.diag(scales)]
+    changes = [
+        max(abs(height(s) - height(0)), abs(height(-s) - height(0))) for s in np.diag(scales)
+    ]
     return ~(np.array(changes) < _FAINT)

@@ -1,0 +1,440 @@
+"""The estimator that samples a posterior."""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from hmmkit import engine
+from hmmkit.analysis.axes import labelled_axes
+from hmmkit.analysis.convergence import diagnose
+from hmmkit.analysis.forecast import Forecast
+from hmmkit.analysis.pooling import PooledForecast
+from hmmkit.analysis.summary import Summary, listed_slots
+from hmmkit.chains.base import Chain
+from hmmkit.checks import RandomState, check_count, check_level, generator
+from hmmkit.data.sequences import Data, Sequences, Shaped, ages, object_array
+from hmmkit.emissions.base import Emission
+from hmmkit.engine.arrays import Array, Floats
+from hmmkit.estimators.hmm import HMM
+from hmmkit.estimators.queries import Queries
+from hmmkit.learning.bags import is_bag
+from hmmkit.learning.bayes import gibbs
+from hmmkit.model.component import walk
+from hmmkit.model.constraints import Choice
+from hmmkit.model.model import Inputs, Model
+
+if TYPE_CHECKING:
+    import xarray
+
+_AVERAGED = 400  # Draws, evenly spread, that an answer for each step is averaged over.
+_FORECAST_VALUES, _FEWEST_FORECASTS = 4_000_000, 10  # A long forecast takes fewer.
+_UNROLLED = 1000  # Components for each state, where an emission reads its own past.
+_MOST_CHAINS, _MOST_SWEEPS = 1000, 10_000_000
+_MOST_R_HAT, _LEAST_SIZE = 1.05, 100
+_TOL = 1e-6  # Of the fit from which the chains start.
+_PASSED_ON = "emission n_states chain start n_init startprob_init transmat_init states fixed shared"
+
+
+class BayesianHMM(Queries):
+    """A hidden Markov model with a posterior over its parameters, sampled by MCMC.
+
+    Priors are settings of the emission and the chain; those not given are weak, in the data's own
+    units. State probabilities, scores, samples and forecasts are averaged over the draws. Best
+    paths, streams, residuals, AIC and BIC are those of the posterior mean.
+
+    Parameters
+    ----------
+    emission : Emission
+    n_states : int or "auto", default=2
+        "auto" is settled by the fit from which the chains start.
+    n_draws : int, default=1000
+        The draws that each chain keeps.
+    n_chains : int, default=4
+    n_warmup : int, default=200
+        The draws that each chain discards first.
+    chain, n_init, startprob_init, transmat_init, states, fixed, shared, random_state
+        As in `HMM`.
+    start : {"auto", "estimated", "stationary"}, default="auto"
+        Unless they are stationary, the start probabilities have a uniform prior.
+    n_jobs : int, optional
+        Threads for the chains. The draws do not depend on their number.
+
+    Attributes
+    ----------
+    draws_ : dict of ndarray
+        For each parameter, its draws, of shape (n_chains, n_draws, ...).
+    emission_, chain_, startprob_, transmat_, stationary_, states_
+        As in `HMM`, at the posterior mean.
+    converged_ : bool
+        Whether every R-hat is below 1.05 and every effective sample size above 100.
+
+    References
+    ----------
+    Scott (2002). Bayesian methods for hidden Markov models: recursive computing in the 21st
+    century.
+    """
+
+    def __init__(
+        self,
+        emission: Emission,
+        n_states: int | str = 2,
+        *,
+        n_draws: int = 1000,
+        n_chains: int = 4,
+        n_warmup: int = 200,
+        chain: Chain | None = None,
+        start: str = "auto",
+        n_init: int | str = "auto",
+        startprob_init: ArrayLike | None = None,
+        transmat_init: ArrayLike | None = None,
+        states: Sequence[Hashable] | None = None,
+        fixed: Choice = None,
+        shared: Choice = None,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.emission = emission
+        self.n_states = n_states
+        self.n_draws = n_draws
+        self.n_chains = n_chains
+        self.n_warmup = n_warmup
+        self.chain = chain
+        self.start = start
+        self.n_init = n_init
+        self.startprob_init = startprob_init
+        self.transmat_init = transmat_init
+        self.states = states
+        self.fixed = fixed
+        self.shared = shared
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _plain(self) -> HMM:
+        settings = {name: getattr(self, name) for name in _PASSED_ON.split()}
+        return HMM(**settings, tol=_TOL, n_jobs=self.n_jobs)
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Find the best fit, and sample the posterior from around it.
+
+        Parameters
+        ----------
+        X : sequence or list of sequences
+            A sequence has the shape (n_steps,) or (n_steps, n_features). NaN and None are missing.
+        y : ignored
+
+        Returns
+        -------
+        BayesianHMM
+        """
+        n_chains = check_count("n_chains", self.n_chains, 1, _MOST_CHAINS)
+        shape = n_chains, check_count("n_draws", self.n_draws, 4, _MOST_SWEEPS)
+        n_warmup = check_count("n_warmup", self.n_warmup, 0, _MOST_SWEEPS)
+        if is_bag(X):
+            raise TypeError("BayesianHMM needs its data in memory. Pass X.compute().")
+        rng, best = generator(self.random_state), self._plain()
+        best.random_state = rng
+        sequences = best.fit(X, y)._read(X)
+        batch = best._model.read(sequences).keep()
+        model, self.draws_ = gibbs.sample(best._model, batch, shape, n_warmup, rng, self.n_jobs)
+        self._keep(_moved(model, _means(model, self.draws_)), best.state_names_)
+        self._note_columns(sequences)
+        self._check_convergence()
+        return self
+
+    def _check_convergence(self) -> None:
+        found = {name: diagnose(_flat(draws)) for name, draws in self.draws_.items()}
+        r_hats = {name: np.fmax.reduce(d["r_hat"], initial=1) for name, d in found.items()}
+        sizes = {name: np.fmin.reduce(d["ess_bulk"], initial=np.inf) for name, d in found.items()}
+        worst, fewest = max(r_hats, key=r_hats.__getitem__), min(sizes, key=sizes.__getitem__)
+        message = None
+        if r_hats[worst] > _MOST_R_HAT:
+            message = (
+                f"The chains disagree about {worst} (R-hat {r_hats[worst]:.2f}), so the results "
+                "cannot be trusted yet. Raise n_draws, or try fewer states or stronger priors."
+            )
+        elif sizes[fewest] < _LEAST_SIZE:
+            message = (
+                f"The draws of {fewest} are worth only {sizes[fewest]:.0f} independent ones, too "
+                "few for a steady interval. Raise n_draws."
+            )
+        self.converged_ = message is None
+        if message is not None:
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _as_hmm(self, model: Model) -> HMM:
+        hmm = self._plain()
+        hmm._keep(model, self.state_names_)
+        vars(hmm).update((name, v) for name, v in vars(self).items() if name.endswith("_in_"))
+        return hmm
+
+    def _count(self) -> int:
+        self._check_fitted()
+        return self.draws_["startprob"][:, :, 0].size
+
+    def _drawn(self, numbers: Sequence[int] | Array) -> Iterator[HMM]:
+        for number in numbers:
+            at = divmod(number, self.draws_["startprob"].shape[1])
+            values = {name: draws[at].copy() for name, draws in self.draws_.items()}
+            yield self._as_hmm(_moved(self._model.copy(), values))
+
+    def models(self, n: int | None = None) -> Iterator[HMM]:
+        """Yield each draw as a fitted `HMM`, or at most `n` that are evenly spread."""
+        count = self._count()
+        n = count if n is None else min(check_count("n", n), count)
+        return self._drawn(np.arange(n) * count // n)
+
+    def _each_inputs(self, sequences: Sequences, ended: bool = True) -> Iterator[Inputs]:
+        batch = self._model.read(sequences).keep()
+        return (hmm._model.inputs(batch, ended=ended) for hmm in self.models(_AVERAGED))
+
+    def _posteriors(self, sequences: Sequences) -> Floats:
+        return _average(inputs.posteriors(self.n_jobs) for inputs in self._each_inputs(sequences))
+
+    def predict(self, X: Data, *, method: str = "viterbi") -> Shaped:
+        """Label each step with a state.
+
+        Parameters
+        ----------
+        X : sequence or list of sequences
+        method : {"viterbi", "posterior"}, default="viterbi"
+            The most likely path at the posterior mean, or the most probable state of each step
+            over the draws, where those make a possible path.
+
+        Returns
+        -------
+        ndarray of shape (n_steps,)
+        """
+        if method == "posterior" and not is_bag(X):
+            inputs = self._inputs(sequences := self._read(X))
+            path = self._posteriors(sequences).argmax(axis=1)
+            if np.isfinite(engine.log_likelihood(*inputs.restricted(path)[:4])).all():
+                return sequences.per_step(self.states_.take(path), "state")
+        return super().predict(X, method=method)
+
+    def filter(self, X: Data) -> Shaped:
+        """Give each state's probability given the observations so far, averaged over the draws.
+
+        Returns
+        -------
+        ndarray of shape (n_steps, n_states)
+        """
+        if is_bag(X):
+            return self._lazily("filter", X)
+        each = self._each_inputs(sequences := self._read(X), ended=False)
+        shares = _average(i.collapse(engine.filtered(*i[:4], n_jobs=self.n_jobs)) for i in each)
+        return sequences.per_step(shares, self.states_)
+
+    @np.errstate(invalid="ignore")
+    def score_samples(self, X: Data) -> Shaped:
+        """Give the posterior predictive log-density of each observation given those before it.
+
+        Returns
+        -------
+        ndarray of shape (n_steps,)
+        """
+        if is_bag(X):
+            return self._lazily("score_samples", X)
+        sequences, n = self._read(X), min(self._count(), _AVERAGED)
+        begins = np.arange(sequences.n_steps) - (age := ages(sequences.offsets))
+        totals = np.full(sequences.n_steps, -np.inf)
+        for inputs in self._each_inputs(sequences):
+            steps = engine.step_log_likelihood(*inputs[:4], n_jobs=self.n_jobs)
+            sums = np.append(0, np.where(steps > -np.inf, steps, 0).cumsum())
+            so_far = np.where(steps > -np.inf, sums[1:] - sums[begins], -np.inf)
+            totals = np.logaddexp(totals, so_far - np.log(n))
+        densities = np.where(
+            totals > -np.inf, totals - np.where(age, np.roll(totals, 1), 0), totals
+        )
+        return sequences.per_step(densities, "log_density")
+
+    def _totals(self, X: Data, y: Data = None) -> dict[str, float]:
+        if is_bag(X):
+            return super()._totals(X)
+        sequences = self._read(X)
+        if y is not None:
+            sequences.check_length(y)
+        totals = np.array(-np.inf)
+        for inputs in self._each_inputs(sequences):
+            totals = np.logaddexp(totals, engine.log_likelihood(*inputs[:4], n_jobs=self.n_jobs))
+        total = (totals - np.log(min(self._count(), _AVERAGED))).sum()
+        return {"log_likelihood": float(total), "n_steps": sequences.n_steps}
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """Give the mean posterior predictive log-density of a step of `X`. `y` is ignored."""
+        totals = self._totals(X, y)
+        return totals["log_likelihood"] / totals["n_steps"]
+
+    def _figures(self, X: Data) -> dict[str, float]:
+        return self._as_hmm(self._model)._figures(X)
+
+    def sample(
+        self, n: int | None = None, random_state: RandomState = None, *, given: Data = None
+    ) -> tuple[Shaped, Shaped]:
+        """Draw as `HMM.sample` does, from one of the draws, picked at random."""
+        rng = generator(self.random_state if random_state is None else random_state)
+        return next(self._drawn(rng.integers(self._count(), size=1))).sample(n, rng, given=given)
+
+    def sample_posterior(self, X: Data, n: int, random_state: RandomState = None) -> Array:
+        """Draw `n` paths of one sequence, each under a draw of the parameters.
+
+        Returns
+        -------
+        ndarray of shape (n, n_steps)
+        """
+        rng = generator(self.random_state if random_state is None else random_state)
+        picked = rng.integers(self._count(), size=check_count("n", n))
+        numbers, counts = np.unique(picked, return_counts=True)
+        pairs = zip(self._drawn(numbers), counts.tolist(), strict=True)
+        return rng.permutation(np.vstack([hmm.sample_posterior(X, k, rng) for hmm, k in pairs]))
+
+    def forecast(self, X: Data, steps: int = 1, *, future: Data = None) -> Forecast:
+        """Predict as `HMM.forecast` does, with the uncertainty of the parameters included."""
+        size = check_count("steps", steps) * len(self.states_)
+        size *= _UNROLLED if self.emission_.lookback else 1
+        n = min(max(_FORECAST_VALUES // size, _FEWEST_FORECASTS), _AVERAGED)
+        found = [hmm.forecast(X, steps, future=future) for hmm in self.models(n)]
+        if isinstance(found[0], Forecast):
+            return PooledForecast(found)
+        return object_array([*map(PooledForecast, zip(*found, strict=True))])  # type: ignore[return-value]
+
+    def _listed(self) -> Floats:
+        """Give the draws of a summary's rows, of shape (n_chains, n_draws, n_rows)."""
+        parts = [_flat(self.draws_[name]) for name in listed_slots(self._model)]
+        return np.concatenate(parts, axis=2)
+
+    def _centred(self) -> Floats:
+        """Give `_listed` with each angle within half a turn of its mean."""
+        draws, begin = self._listed(), 0
+        for slot in listed_slots(self._model).values():
+            part, means = draws[:, :, begin : (begin := begin + slot.values.size)], slot.values
+            if slot.parameter.domain == "angle":
+                part[:] = means.ravel() + slot.parameter.range.difference(part, means.ravel())
+        return draws
+
+    def summary(self, X: Data = None, *, errors: bool = True, level: float = 0.95) -> Summary:
+        """Describe the posterior in tables.
+
+        Parameters
+        ----------
+        X : sequence or list of sequences, optional
+            Adds the likelihood, AIC and BIC of the posterior mean on these data.
+        errors : bool, default=True
+            Whether to add, to each posterior mean ``value``, its standard deviation ``std_error``,
+            the credible interval from ``lower`` to ``upper``, ``r_hat``, and the effective sample
+            sizes ``ess_bulk`` and ``ess_tail``.
+        level : float, default=0.95
+            Of the intervals, which have equal tails.
+
+        Returns
+        -------
+        Summary
+        """
+        summary, draws = self._as_hmm(self._model).summary(X), self._centred()
+        if not errors:
+            return summary
+        lower, upper = _ends(draws.reshape(-1, draws.shape[2]), check_level(level))
+        spread = {
+            "std_error": (draws - draws[0, 0]).std(axis=(0, 1)),
+            "lower": lower,
+            "upper": upper,
+        }
+        return replace(summary, parameters=summary.parameters.assign(**spread, **diagnose(draws)))
+
+    def covariance(self, X: Data = None) -> pd.DataFrame:
+        """Give the posterior covariance of the rows of ``summary().parameters``."""
+        index, draws = self.summary(X, errors=False).parameters.index, self._centred()
+        return pd.DataFrame(np.cov(draws.reshape(-1, len(index)).T), index, index)
+
+    def interval(  # type: ignore[override]
+        self,
+        X: Data | Callable[[HMM], ArrayLike],
+        function: Callable[[HMM], ArrayLike] | None = None,
+        level: float = 0.95,
+    ) -> tuple[Floats, Floats]:
+        """Give a credible interval, with equal tails, for any function of the model.
+
+        Parameters
+        ----------
+        X : ignored
+            `HMM.interval` needs it. Here ``interval(function)`` is enough.
+        function : callable
+            Takes a fitted `HMM`, and gives a number or an array. It is called for each draw.
+        level : float, default=0.95
+
+        Returns
+        -------
+        lower, upper : float or ndarray
+        """
+        if not callable(chosen := X if function is None else function):
+            raise TypeError("Call interval(function, level=0.95), with a function of a model.")
+        check_level(level)
+        first = np.array(chosen(next(self.models())), dtype=float)
+        # A function of every step would otherwise take memory for each draw and step.
+        most = max(_FORECAST_VALUES // max(first.size, 1), _AVERAGED // 2)
+        return _ends(np.array([chosen(hmm) for hmm in self.models(most)], dtype=float), level)
+
+    def to_arviz(self) -> "xarray.Dataset":
+        """Give the draws as ArviZ's functions take them. This needs the ``arviz`` extra.
+
+        Returns
+        -------
+        xarray.Dataset
+            A variable for each parameter, over ``chain``, ``draw`` and its own labelled axes.
+        """
+        import xarray
+
+        self._check_fitted()
+        n_chains, n_draws = self.draws_["startprob"].shape[:2]
+        labels = {"chain": np.arange(n_chains), "draw": np.arange(n_draws)}
+        known = vars(self).get("feature_names_in_", range(self.n_features_in_))
+        variables = {}
+        for name, axes in labelled_axes(
+            self._model, self.states_.tolist(), pd.Index(known)
+        ).items():
+            variables[name] = ("chain", "draw", *axes), self.draws_[name]
+            labels |= axes
+        return xarray.Dataset(variables, labels)
+
+
+def _flat(draws: Floats) -> Floats:
+    return draws.reshape(*draws.shape[:2], draws[0, 0].size)
+
+
+def _ends(draws: Floats, level: float) -> tuple[Floats, Floats]:
+    lower, upper = np.quantile(
+        draws, ((1 - level) / 2, (1 + level) / 2), 0, method="closest_observation"
+    )
+    return lower, upper
+
+
+def _average(arrays: Iterator[Floats]) -> Floats:
+    total, count = next(arrays).copy(), 1
+    for count, array in enumerate(arrays, 2):  # noqa: B007
+        total += array
+    return total / count
+
+
+def _means(model: Model, draws: gibbs.Draws) -> gibbs.Draws:
+    """Average the draws; angles around the circle, and constants without any rounding."""
+    means = {}
+    for name, slot in model.slots().items():
+        values, first = draws[name], draws[name][0, 0]
+        if slot.parameter.domain == "angle":
+            means[name] = np.angle(np.exp(1j * values).mean(axis=(0, 1)))
+        else:
+            means[name] = first + (values - first).mean(axis=(0, 1))
+    return means
+
+
+def _moved(model: Model, values: gibbs.Draws) -> Model:
+    for name, slot in model.slots().items():
+        slot.assign(values[name])
+    for part in *walk(model.emission), model.chain:
+        part.refresh()
+    return model
