@@ -31,6 +31,7 @@ from hmmkit.model.priors import draw_probabilities
 
 MOST_VALUES = 250_000_000  # Of all the draws, which then take 2 GB.
 MOST_GENERAL = 500  # Free values without a conjugate draw; their metric is a dense matrix.
+_FAR = 4.0  # Standard deviations of the prior.
 
 Draws = dict[str, Floats]
 
@@ -92,19 +93,15 @@ class Sampler:
             )
         if self.size:
             self.prior = weak_prior(model, self.chosen, batch, rng)
-            density = Density(model.copy(), self.chosen, batch, self.prior)
-            # A fit may have run off toward the end of a range, where nothing has a curvature.
-            start = max(
-                density.origin,
-                np.where(
-                    np.abs(density.origin - self.prior.centre) < 4 * self.prior.scales,
-                    density.origin,
-                    self.prior.centre,
-                ),
-                key=lambda point: density(point)[0],
-            )
-            scales = self.prior.scales / np.sqrt(batch.n_steps)
-            self.mode, self.axes = approximate(density, start, scales)
+            self.mode, self.axes = self._approximate()
+
+    def _approximate(self) -> tuple[Floats, Floats]:
+        density, prior = Density(self.model.copy(), self.chosen, self.batch, self.prior), self.prior
+        # A fit may have run off toward the end of a range, where nothing has a curvature.
+        away = np.linalg.solve(prior.axes, density.origin - prior.centre)
+        nearer = prior.centre + prior.axes @ np.where(np.abs(away) < _FAR, away, 0)
+        start = max(density.origin, nearer, key=lambda point: density(point)[0])
+        return approximate(density, start, prior.axes / np.sqrt(self.batch.n_steps))
 
     def _is_conjugate(self, shares: Floats, rng: np.random.Generator) -> bool:
         """Tell whether the emission draws, from statistics that do not depend on its parameters.

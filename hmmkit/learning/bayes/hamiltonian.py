@@ -22,12 +22,12 @@ _SHORTEST, _LONGEST, _MOST_LEAPS = 1.0, 2.2, 16
 _ADAPTATIONS = (0.35, 0.7)  # The shares of the warm-up after which the metric is measured again.
 
 
-def approximate(target: Target, point: Floats, scales: Floats) -> tuple[Floats, Floats]:
+def approximate(target: Target, point: Floats, axes: Floats) -> tuple[Floats, Floats]:
     """Find the mode by Newton's method, and axes that are one standard deviation long there.
 
     The gradient is differenced over whole axes, which averages over any kinks.
     """
-    axes, (height, slopes) = np.diag(scales), target(point)
+    height, slopes = target(point)
     for _ in range(_ROUNDS):
         ends = [(target(point - axis), target(point + axis)) for axis in axes.T]
         if not (valid := np.isfinite([a[0] + b[0] for a, b in ends])).all():

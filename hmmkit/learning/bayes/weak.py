@@ -37,6 +37,7 @@ class Weak(NamedTuple):
     centre: Floats
     precision: Floats
     scales: Floats  # a size for each value, also where the prior is flat
+    axes: Floats  # as columns, directions of that size in which the values are uncorrelated
     own: Mask  # the values that have their component's own prior instead
 
 
@@ -69,8 +70,8 @@ def weak_prior(fitted: Model, chosen: list[bool], batch: Batch, rng: np.random.G
         _of_part(part, centre, model, sample, 0 if part.component is model.chain else gain)
         for part, centre in zip(parts, centres, strict=True)
     ]
-    centre, precision, scales, own = zip(*found, strict=True)
-    return Weak(np.hstack(centre), block_diag(*precision), np.hstack(scales), np.hstack(own))
+    fields = zip(*found, strict=True)
+    return Weak(*(block_diag(*each) if each[0].ndim > 1 else np.hstack(each) for each in fields))
 
 
 def _alike(fitted: Model, sample: Batch, emission: bool, rng: np.random.Generator) -> Model:
@@ -114,10 +115,12 @@ def _of_part(part: Coordinates, centre: Floats, model: Model, sample: Batch, gai
         precision[np.ix_(real, real)] = information / (_SPREAD * (1 + gain)) ** 2
     scales = np.where(real | logs, precision.diagonal(), 1) ** -0.5
     own = _has_own_prior(part, centre, scales)
+    scaled = precision * np.outer(scales, scales) + np.diag(~(real | logs))
+    axes = scales[:, None] * np.linalg.inv(np.linalg.cholesky(scaled)).T
     # What is left is the law of the other values given those.
-    rows = (precision * np.outer(scales, scales))[kept := (real | logs) & ~own]
+    rows = scaled[kept := (real | logs) & ~own]
     precision = rows.T @ np.linalg.solve(rows[:, kept], rows) / np.outer(scales, scales)
-    return Weak(centre, precision, scales, own)
+    return Weak(centre, precision, scales, axes, own)
 
 
 def _information(component: Component, model: Model, sample: Batch) -> Floats:
