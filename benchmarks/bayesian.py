@@ -105,7 +105,7 @@ def speed(_):
 def variational(train, test, symbols):
     """Give the held-out log-density of the best of three of hmmlearn's variational fits.
 
-    It gets standardised data, and is scored at its posterior mean, which beats its own `score`.
+    It gets standardised data, and is scored at its posterior mean.
     """
     from hmmlearn import vhmm
 
@@ -125,7 +125,7 @@ def variational(train, test, symbols):
         counts = best.emissionprob_posterior_
         emission = Categorical.from_params(counts / counts.sum(axis=1, keepdims=True))
     else:
-        means, variances = best.means_posterior_, best.covars_posterior_
+        means, variances = best.means_posterior_, best.covars_
         emission = Gaussian.from_params(shift + scale * means, scale**2 * variances)
     return HMM.from_params(start, moves, emission).score(test)
 

@@ -16,8 +16,7 @@ from scipy import sparse
 
 from hmmkit import engine
 from hmmkit.data.batch import Batch
-from hmmkit.engine.arrays import Floats, Sums
-from hmmkit.engine.choice import SMALL
+from hmmkit.engine.arrays import Floats, Ints, Sums
 from hmmkit.engine.threads import for_each
 from hmmkit.learning import steps
 from hmmkit.learning.bayes.countdown import Countdown
@@ -31,6 +30,7 @@ from hmmkit.model.priors import draw_probabilities
 
 MOST_VALUES = 250_000_000  # Of all the draws, which then take 2 GB.
 MOST_GENERAL = 500  # Free values without a conjugate draw; their metric is a dense matrix.
+_THREADED = 1 << 15  # Steps × states.
 _FAR = 4.0  # Standard deviations of the prior.
 
 Draws = dict[str, Floats]
@@ -67,7 +67,7 @@ def sample(
                     row[at] = getattr(slot.owner, slot.parameter.attribute)
 
     # On few steps the time goes to Python, where threads only get in each other's way.
-    small = batch.n_steps * fitted.n_states <= SMALL
+    small = batch.n_steps * fitted.n_states < _THREADED
     with Countdown(shape[0] * (n_warmup + shape[1])) as progress:
         for_each(run, range(shape[0]), lambda *_: None, 1 if small else n_jobs)
     return sampler.model, draws
@@ -120,7 +120,6 @@ class Sampler:
     def sweeps(self, model: Model, n_warmup: int, rng: np.random.Generator) -> Iterator[Floats]:
         """Move a copy of the model without end, and yield each path as rows of zeros and a one."""
         chain, emission, batch, n = model.chain, model.emission, self.batch, model.n_states
-        starts, units = np.unique(batch.offsets[:-1][np.diff(batch.offsets) > 0]), np.eye(n)
         if self.size:
             density = Density(model, self.chosen, batch, self.prior)
             general = Hamiltonian(density, self.mode, self.axes, n_warmup, rng)
@@ -130,17 +129,27 @@ class Sampler:
             inputs = model.inputs(batch)
             path = engine.sample_posterior(*inputs[:3], 1, rng, inputs.offsets)[0]
             path = path if inputs.labels is None else inputs.labels.take(path)
-            weights, first = units.take(path, axis=0), np.bincount(path[starts], minlength=n)
+            weights, moves = np.zeros((len(path), n)), np.zeros((n + 1, n))
+            _tally(path, batch.offsets, weights, moves)
             if not chain.start_varies():
-                draw_probabilities(chain, "startprob", first, rng)
+                draw_probabilities(chain, "startprob", moves[n], rng)
             if self.draws_chain:
-                pairs = path[:-1] * n + path[1:]
-                pairs[starts[1:] - 1] = n * n
-                moves = np.bincount(pairs, minlength=n * n)[: n * n].reshape(n, n)
-                chain.draw({"first": first, "moves": moves}, rng)
+                chain.draw({"first": moves[n], "moves": moves[:n]}, rng)
             if self.draws_emission:
                 emission.draw(emission.statistics(self.rows, weights), rng)
             yield weights
+
+
+@engine.kernel
+def _tally(path: Ints, offsets: Ints, weights: Floats, moves: Floats) -> None:
+    """Mark each step's state, and count the moves; the last row has those into a first step."""
+    for sequence in range(len(offsets) - 1):
+        before = np.uintp(len(moves) - 1)
+        for t in range(offsets[sequence], offsets[sequence + 1]):
+            state = np.uintp(path[np.uintp(t)])
+            weights[np.uintp(t), state] = 1
+            moves[before, state] += 1
+            before = state
 
 
 def _complete_priors(part: Component, counts: Floats) -> None:

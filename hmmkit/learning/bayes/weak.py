@@ -28,7 +28,7 @@ _SPREAD = 2.0  # In a logarithm, or in the standard errors of one observation.
 _MOST_WIDENING = 5.0  # Of a logarithm, whose draws must not overflow in a state without steps.
 _ROWS = 1000
 _RIDGE = 1e-8  # Keeps the prior proper where inputs are collinear.
-_FAINT = 1e-6  # Nats; the trace of a prior that only keeps a probability above zero.
+_FAINT = 1e-3  # Nats over a standard deviation; such a prior only keeps a fit finite.
 
 
 class Weak(NamedTuple):
@@ -114,9 +114,9 @@ def _of_part(part: Coordinates, centre: Floats, model: Model, sample: Batch, gai
         information = information + np.diag(np.where(own > 0, _RIDGE * own, 1))
         precision[np.ix_(real, real)] = information / (_SPREAD * (1 + gain)) ** 2
     scales = np.where(real | logs, precision.diagonal(), 1) ** -0.5
-    own = _has_own_prior(part, centre, scales)
     scaled = precision * np.outer(scales, scales) + np.diag(~(real | logs))
     axes = scales[:, None] * np.linalg.inv(np.linalg.cholesky(scaled)).T
+    own = _has_own_prior(part, centre, axes)
     # What is left is the law of the other values given those.
     rows = scaled[kept := (real | logs) & ~own]
     precision = rows.T @ np.linalg.solve(rows[:, kept], rows) / np.outer(scales, scales)
@@ -144,14 +144,17 @@ def _information(component: Component, model: Model, sample: Batch) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _has_own_prior(part: Coordinates, centre: Floats, scales: Floats) -> Mask:
-    """Mark the free values on which the component's `log_prior` depends."""
+def _has_own_prior(part: Coordinates, centre: Floats, axes: Floats) -> Mask:
+    """Mark the free values on which the component's `log_prior` depends.
+
+    It must change both when a value moves alone, and when the earlier ones make up for it, as an
+    intercept does for a slope.
+    """
 
     def height(step: Floats | float) -> float:
         part.shift(part.spread(centre + step - part.free_numbers()), limited=False)
         return part.component.log_prior()
 
-    changes = [
-        max(abs(height(s) - height(0)), abs(height(-s) - height(0))) for s in np.diag(scales)
-    ]
-    return ~(np.array(changes) < _FAINT)
+    level, alone = height(0), np.diag(np.sqrt(np.square(axes).sum(axis=1)))
+    changes = [[[height(step), height(-step)] for step in steps] for steps in (alone, axes.T)]
+    return ~(np.abs(np.reshape(changes, (2, -1, 2)) - level).max(axis=2).min(axis=0) < _FAINT)
