@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from hmmkit.checks import check_amount
 from hmmkit.data.tables import refuse
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Marginal
@@ -51,7 +50,7 @@ class Bernoulli(Exponential):
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         super()._set_defaults(X, n_states)
-        if check_amount("pseudocount", self.pseudocount):
+        if priors.read_pseudocount(self.pseudocount):
             self.prior_ = np.multiply.outer([2, 1, 1], np.full((1, X.shape[1]), self.pseudocount))
 
     def _sufficient(self, x: Floats) -> list[Floats]:

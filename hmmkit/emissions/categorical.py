@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from hmmkit.alphabet import Alphabet, count_symbols, in_order
-from hmmkit.checks import check_amount
 from hmmkit.data.clustering import embed
 from hmmkit.data.tables import Table
 from hmmkit.emissions import starting
@@ -20,7 +19,7 @@ from hmmkit.model.component import TINY, Labels, Statistics
 from hmmkit.model.domains import simplex_gradient
 from hmmkit.model.memo import derived
 from hmmkit.model.parameter import Parameter
-from hmmkit.model.priors import draw_probabilities
+from hmmkit.model.priors import draw_probabilities, read_pseudocount
 
 _FEW_SYMBOLS, _MOST_FEATURES = 16, 32
 
@@ -108,7 +107,7 @@ class Categorical(Emission):
 
     def prepare(self, found: Statistics) -> None:
         """Settle the symbols. On a later batch of data, new ones join at the end."""
-        check_amount("pseudocount", self.pseudocount)
+        read_pseudocount(self.pseudocount)
         self.__dict__.setdefault("prior_", self.pseudocount + TINY)
         if self.symbols is None and self.probs_init is None:
             known = self.alphabet_.numbers if "alphabet_" in vars(self) else {}

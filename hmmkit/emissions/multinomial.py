@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats as scipy_stats
 
-from hmmkit.checks import check_amount
 from hmmkit.data.clustering import standardise
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Marginal
@@ -18,7 +17,7 @@ from hmmkit.engine.arrays import Array, Floats, Ints, log
 from hmmkit.model.component import TINY, Statistics
 from hmmkit.model.domains import simplex_gradient
 from hmmkit.model.parameter import Parameter
-from hmmkit.model.priors import draw_probabilities
+from hmmkit.model.priors import draw_probabilities, read_pseudocount
 from hmmkit.special import log_factorial
 
 
@@ -70,7 +69,7 @@ class Multinomial(Exponential):
         check_counts(X, self)
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
-        check_amount("pseudocount", self.pseudocount)
+        read_pseudocount(self.pseudocount)
         super()._set_defaults(X, n_states)
         self.usual_total_ = max(int(np.median(np.nansum(X, axis=1))), 1)
 

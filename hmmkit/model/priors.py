@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmkit.checks import check_amount
 from hmmkit.engine.arrays import Floats
 from hmmkit.model.component import Component
 
@@ -25,6 +26,13 @@ def read_prior(name: str, given: ArrayLike, n_states: int, *shapes: tuple[int, .
             return values.reshape(shape)
     listed = dict.fromkeys(str(shape[shape[0] == 1 :]) for shape in allowed)
     raise ValueError(f"{name} must have the shape {' or '.join(listed)}, not {values.shape}.")
+
+
+def read_pseudocount(given: float) -> float:
+    """Refuse anything but one finite number from 0 up."""
+    if np.ndim(given):
+        raise ValueError(f"pseudocount must be one number, not of the shape {np.shape(given)}.")
+    return check_amount("pseudocount", given)
 
 
 def check_above(name: str, values: Floats, least: float) -> Floats:
