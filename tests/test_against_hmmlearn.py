@@ -83,7 +83,8 @@ def test_fits_with_priors(kind, rng):
     peer.startprob_, peer.transmat_ = np.full(2, 0.5), 0.8 * np.eye(2) + 0.1
     model = HMM.from_params(peer.startprob_, peer.transmat_, emission)
     X = model.sample(80, rng)[0].reshape(80, -1)
-    peer.set_params(n_iter=40, tol=-np.inf, transmat_prior=3)
+    peer.set_params(n_iter=40, transmat_prior=3)
+    peer.monitor_.n_iter, peer.monitor_.tol = 40, -np.inf
     model.set_params(max_iter=40, tol=0, start="estimated", chain__pseudocount=3 - 1)
     if kind == "categorical":
         peer.emissionprob_prior, model.emission.pseudocount = 2.5, 2.5 - 1

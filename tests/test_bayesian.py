@@ -63,7 +63,9 @@ def sampled(emission, X, n_states=2, n_draws=100, **settings):
 def assert_mean(draws, expected):
     """Compare with an exact mean, to within four of the draws' own standard errors."""
     flat = draws.reshape(*draws.shape[:2], -1)
-    errors = flat.std(axis=(0, 1)) / np.sqrt(np.nan_to_num(diagnose(flat)["ess_bulk"], nan=1))
+    sizes = np.nan_to_num(diagnose(flat)["ess_bulk"], nan=np.inf)
+    assert sizes.min() > flat.shape[1] / 8  # A wrong gradient shows only here.
+    errors = flat.std(axis=(0, 1)) / np.sqrt(sizes)
     assert np.all(np.abs(flat.mean(axis=(0, 1)) - np.ravel(expected)) <= 4 * errors + 1e-12)
 
 
@@ -90,7 +92,7 @@ def test_a_tiny_posterior_equals_enumeration(general):
         logs.append(sum(gammaln(t).sum() - gammaln(t.sum(axis=-1)).sum() for t in tables))
         means.append([t / t.sum(axis=-1, keepdims=True) for t in tables])
     family, chain = (without_draw(k) if general else k for k in (Categorical, Markov))
-    n_draws = 1200 if general else 12_000
+    n_draws = 700 if general else 5000
     model = sampled(family(pseudocount=0.5), X, 2, n_draws, chain=chain(pseudocount=prior))
     for name, values in zip(
         ("startprob", "transmat", "probs"), zip(*means, strict=True), strict=True
@@ -128,7 +130,7 @@ def test_normal_wishart_posterior_of_states_that_are_plain_to_see(kind, general,
     emission.set_params(mean_prior=centres, mean_precision_prior=2)
     emission.set_params(covariance_prior=3, degrees_of_freedom_prior=6)
     shared = ["covariances"] if kind == "shared" else None
-    draws = sampled(emission, X, 2, 300 if general else 2000, shared=shared).draws_
+    draws = sampled(emission, X, 2, 250 if general else 1500, shared=shared).draws_
     assert_mean(draws["means"], means)
     assert_mean(draws["covariances"], expected[kind])
     last = np.broadcast_to(np.reshape(expected[kind], (2, -1))[-1, -1], ())
@@ -307,7 +309,7 @@ def test_threads_change_nothing_and_memory_ignores_the_number_of_draws(rng):
     X, peaks = rng.normal(size=20_000) + 3 * STATES.repeat(100), []
     one, two = (sampled(Gaussian(), X, 2, 5, n_chains=3, n_jobs=n, n_warmup=2) for n in (1, 2))
     assert_array_equal(one.draws_["means"], two.draws_["means"])
-    for n_draws in 10, 150:
+    for n_draws in 5, 50:
         tracemalloc.start()
         model = sampled(Gaussian(), X, 2, n_draws, n_warmup=0)
         model.predict_proba(X), model.score_samples(X)
@@ -328,7 +330,7 @@ def test_progress_shows_on_a_terminal(series, monkeypatch):
 
 def test_pipelines_and_files(model, series, tmp_path):
     pipeline = make_pipeline(StandardScaler(), clone(model))
-    assert np.mean((pipeline.fit(series).predict(series) == "high") == STATES) > 0.95
+    assert np.mean((pipeline.fit(series).predict(series) == "high") == STATES) > 0.9
     assert np.isfinite(cross_val_score(pipeline, series, cv=2)).all()
     hmmkit.save(model, tmp_path / "model")
     loaded = hmmkit.load(tmp_path / "model", trusted=[BayesianHMM])

@@ -103,7 +103,7 @@ class Elliptical(Family):
         super().adopt_given()
         least = covariance.variances(self._stacked()).min(axis=0)
         self.origins_ = self.means_.copy()
-        self.floor_ = np.minimum(vars(self).get("floor_", np.inf), least)
+        self.floor_ = np.minimum(vars(self).get("floor_", 1e-6 * least), least)
         return self
 
     def overlook_repeats(self, X: Floats) -> bool:

@@ -85,7 +85,7 @@ class Density:
             return part.gradient(exact)
         level, slopes = part.component.log_prior(), np.zeros(part.size)
         here, nudges = (numbers - self.origin)[span], np.diag(_NUDGE * self.prior.scales[span])
-        for i in np.flatnonzero(self.prior.own[span]):
+        for i in range(part.size):
             part.shift(part.spread(here + nudges[i]), limited=False)
             slopes[i] = (part.component.log_prior() - level) / nudges[i, i]
         part.shift(part.spread(here))

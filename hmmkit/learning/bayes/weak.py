@@ -96,12 +96,17 @@ def _even_out(chain: Chain, leaving: float, sample: Batch) -> None:
 
 
 def _numbers(part: Coordinates, other: Component) -> Floats:
-    """Give another component's free values, but the present ones where the prior is uniform."""
-    links = [s.parameter.range.link(getattr(other, s.parameter.attribute)) for s in part.slots]
+    """Give another component's free values, with even odds for probabilities."""
+    links = []
+    for slot in part.slots:
+        values, parameter = getattr(other, slot.parameter.attribute), slot.parameter
+        if parameter.domain in ("probability", "simplex"):
+            even = slot.values.max(-1, keepdims=True) if parameter.domain == "simplex" else 0.5
+            values = np.broadcast_to(even, slot.values.shape)
+        links.append(parameter.range.link(values))
     table = np.where(part.index < 0, 0, part.table(links))
     numbers = part.gather(table) / part.gather(np.ones(table.shape))
-    normal = in_domain(part, "real", "positive", "covariance") & np.isfinite(numbers)
-    return np.where(normal, numbers, part.free_numbers())
+    return np.where(np.isfinite(numbers), numbers, part.free_numbers())
 
 
 def _of_part(part: Coordinates, centre: Floats, model: Model, sample: Batch, gain: float) -> Weak:
