@@ -13,10 +13,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import header, row
-from hmmkit import HMM
+from hmmkit import HMM, BayesianHMM
 from hmmkit.analysis.convergence import diagnose
 from hmmkit.emissions import Categorical, Gaussian
-from hmmkit.estimators.bayesian import BayesianHMM
 from tests import calibration
 
 TRANSMAT = 0.85 * np.eye(3) + 0.05

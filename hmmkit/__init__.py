@@ -12,21 +12,23 @@ if TYPE_CHECKING:
     from hmmkit.analysis.stream import Stream
     from hmmkit.analysis.summary import Summary
     from hmmkit.data.sequences import split
+    from hmmkit.estimators.bayesian import BayesianHMM
     from hmmkit.estimators.classifier import HMMClassifier
     from hmmkit.estimators.crf import CRFTagger
     from hmmkit.estimators.hmm import HMM
     from hmmkit.estimators.metrics import token_scorer
     from hmmkit.estimators.preprocessing import Lags, PerSequence
-    from hmmkit.estimators.selection import select_n_states
+    from hmmkit.estimators.selection import cross_val_proba, select_n_states
     from hmmkit.estimators.spans import span_f1, span_report, spans
     from hmmkit.estimators.tagger import HMMTagger
     from hmmkit.features.tokens import TokenFeatures
     from hmmkit.model.parameter import Parameter
     from hmmkit.persistence.files import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "HMM",
+    "BayesianHMM",
     "CRFTagger",
     "Forecast",
     "HMMClassifier",
@@ -37,6 +39,7 @@ __all__ = [
     "Stream",
     "Summary",
     "TokenFeatures",
+    "cross_val_proba",
     "load",
     "save",
     "select_n_states",
@@ -50,6 +53,7 @@ __all__ = [
 # Names load on first use, so that the engine imports without scikit-learn or pandas.
 _HOMES = {
     "HMM": "estimators.hmm",
+    "BayesianHMM": "estimators.bayesian",
     "CRFTagger": "estimators.crf",
     "FeatureIndex": "features.index",
     "Field": "learning.crf.field",
@@ -65,6 +69,7 @@ _HOMES = {
     "Summary": "analysis.summary",
     "TokenScorer": "estimators.metrics",
     "Parameter": "model.parameter",
+    "cross_val_proba": "estimators.selection",
     "load": "persistence.files",
     "save": "persistence.files",
     "select_n_states": "estimators.selection",

@@ -10,10 +10,9 @@ import numpy as np
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
-from hmmkit import HMM, Parameter
+from hmmkit import HMM, BayesianHMM, Parameter
 from hmmkit.chains import Markov
 from hmmkit.emissions import Categorical, Emission, Gaussian, Poisson
-from hmmkit.estimators.bayesian import BayesianHMM
 
 STICKINESS, N_STEPS, N_RANKS = 4, 40, 20
 

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import hmmkit
-from hmmkit import Parameter
+from hmmkit import BayesianHMM, Parameter
 from hmmkit.analysis.convergence import diagnose
 from hmmkit.chains import ContinuousTime, Covariates, Markov, SecondOrder, SemiMarkov
 from hmmkit.emissions import (
@@ -37,7 +37,6 @@ from hmmkit.emissions import (
     VonMises,
     ZeroInflated,
 )
-from hmmkit.estimators.bayesian import BayesianHMM
 from hmmkit.learning import progress
 from tests import calibration
 

@@ -8,8 +8,6 @@ import math
 
 import numpy as np
 
-from hmmkit.emissions.floors import measure as measure
-from hmmkit.emissions.floors import rounding_variance as rounding_variance
 from hmmkit.engine.arrays import Floats, Ints, Mask
 from hmmkit.model.component import Component
 from hmmkit.model.parameter import Parameter

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmkit.engine.arrays import Array, Floats, Ints, Lazy, allocate
+from hmmkit.engine.block import Mode
+from hmmkit.engine.choice import at_once
 from hmmkit.engine.inference import filtered, log_filtered, posteriors, viterbi
 from hmmkit.engine.jit import inline, kernel
 from hmmkit.engine.schedule import pieces
@@ -167,6 +169,14 @@ def sample_posterior(
     -------
     ndarray of shape (n, n_steps)
     """
+    if sweep := at_once(startprob, transitions, loglik, offsets, Mode.FILTER):
+        rows, matrix = sweep.rows[:], np.asarray(transitions, float)
+        if matrix.min() >= _LEAST_WEIGHT:
+            cuts = np.asarray((0, len(rows)) if offsets is None else offsets)
+            paths, into = np.empty((n, len(rows)), np.intp), np.ones((len(matrix) + 1, len(matrix)))
+            into[:-1] = matrix.T
+            _draw_dense(into, rows, cuts, rng.random(paths.shape[::-1]), paths)
+            return paths
     trellis = Trellis(startprob, transitions, loglik, offsets)
     chain, paths = trellis.transitions, allocate((n, trellis.n_steps), np.intp)
     if not trellis.n_steps:
@@ -180,6 +190,25 @@ def sample_posterior(
             bounds, sources, weights, in_logs, rows, trellis.offsets, uniforms.copy(), path
         )
     return paths
+
+
+@kernel
+def _draw_dense(into: Floats, rows: Floats, offsets: Ints, uniforms: Floats, paths: Ints) -> None:
+    """Draw backward under one matrix, by target, with a row of ones for the last step."""
+    n_steps, n = rows.shape
+    for i in range(len(paths)):
+        for sequence in range(len(offsets) - 1):
+            state = n
+            for step in range(offsets[sequence + 1] - 1, offsets[sequence] - 1, -1):
+                t, after, total = np.uintp(step), np.uintp(state), 0.0
+                for j in range(n):
+                    total += rows[t, j] * into[after, j]
+                level = uniforms[np.uintp(n_steps - 1 - step), i] * total
+                state, total = 0, rows[t, 0] * into[after, 0]
+                while total <= level and state < n - 1:
+                    state += 1
+                    total += rows[t, np.uintp(state)] * into[after, np.uintp(state)]
+                paths[i, t] = state
 
 
 @inline

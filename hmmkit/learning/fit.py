@@ -1,37 +1,24 @@
 """One fit for every estimator: start on a plain chain, take on the real one, and finish by EM."""
 
-from dataclasses import replace
-from functools import partial
-from itertools import islice
-
 import numpy as np
 
-from hmmkit.data.batch import Batch, merge
+from hmmkit.data.batch import Batch
 from hmmkit.emissions import starting
 from hmmkit.emissions.base import Supervision
 from hmmkit.engine import ImpossibleSequenceError
 from hmmkit.engine.arrays import dense
-from hmmkit.learning import ordering
-from hmmkit.learning.collapse import are_fleeting
+from hmmkit.learning import finalists
 from hmmkit.learning.data import Data
 from hmmkit.learning.em import Expect, Run
 from hmmkit.learning.labelled import Labelled, count_moves
 from hmmkit.learning.problem import Problem
 from hmmkit.learning.progress import Progress
-from hmmkit.learning.race import Race
-from hmmkit.learning.search import CLEAR, Search
-from hmmkit.learning.starts import Start, Starts
 from hmmkit.model import given
 from hmmkit.model.component import walk
 from hmmkit.model.model import Model
 
-_SAMPLE_STEPS, _LARGEST_SAMPLE = 8000, 200_000
 _RESTARTS, _RESTART_STEPS = 3, 5000  # Of another chain than the plain one, and their steps in all.
-_FRESH_STARTS, _RACED_PASSES = 3, 100  # For an emission with a memory.
 _FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
-
-# A plain model that is worth finishing, and the objective at each of its passes so far.
-Finalist = tuple[Model, list[float]]
 
 
 def fit(
@@ -53,23 +40,18 @@ def fit(
 
     with Progress() as progress:
         if labelled is not None:
-            return _from_labels(
-                problem,
-                finished(_labelled_start(plain, problem, labelled, rng)),
-                labelled,
-                data,
-                progress,
-            )
+            model = finished(_labelled_start(plain, problem, labelled, rng))
+            return _from_labels(problem, model, labelled, data, progress)
         model = finished(plain.copy())  # Bad settings are refused before any search.
         expect = progress.watch(data.expect, "Fitting")
         if not _needs_search(problem, model):
             return finish(problem, [Run(model, expect)], data)
-        search = _search_with_memory if emission.memory else _search
-        finalists = search(problem, plain, data, rng, progress)
-        runs = [Run(finished(model), expect, history) for model, history in finalists]
+        search = finalists.search_with_memory if emission.memory else finalists.search
+        found = search(problem, plain, data, rng, progress)
+        runs = [Run(finished(model), expect, history) for model, history in found]
         if model.chain.base is not model.chain and problem.n_init != 1:
             count = min(_RESTARTS, _RESTART_STEPS // data.n_steps)
-            runs += [Run(finished(_shaken(finalists[0][0], rng)), expect) for _ in range(count)]
+            runs += [Run(finished(_shaken(found[0][0], rng)), expect) for _ in range(count)]
         return finish(problem, runs, data)
 
 
@@ -112,7 +94,7 @@ def _needs_search(problem: Problem, model: Model) -> bool:
 
 
 def _has_twins(model: Model) -> bool:
-    """Tell whether two states have one emission and one chance of staying, which EM cannot part."""
+    """Tell whether two states have the same emission, so that EM may never part them."""
     slots = [
         s for s in model.slots().values() if s.parameter.by_state and s.owner is not model.chain
     ]
@@ -120,111 +102,6 @@ def _has_twins(model: Model) -> bool:
         return False
     rows = np.hstack([slot.values.reshape(model.n_states, -1) for slot in slots])
     return len({row.tobytes() for row in rows}) < len(rows)
-
-
-def _sample(data: Data, plain: Model) -> Batch:
-    """Take enough steps that the search does not choose the best fit to noise."""
-    enough = min(20 * sum(a.size for a in plain.emission.parameters().values()), _LARGEST_SAMPLE)
-    anywhere = plain.chain.first_ is None and plain.chain.last_ is None
-    return data.sample(max(_SAMPLE_STEPS, 1000 * plain.n_states, enough), cut=anywhere)
-
-
-def _search(
-    problem: Problem, plain: Model, data: Data, rng: np.random.Generator, progress: Progress
-) -> list[Finalist]:
-    """Search on a sample, and give the optima that may be best on all the data."""
-    sample = _sample(data, plain)
-    race = Search(problem, plain, sample, rng, progress).run()
-    fleeting = are_fleeting(race.best.run.model, race.best.run.stats).any()
-    if fleeting and problem.model.emission.overlook_repeats(sample.rows()):
-        plain = problem.plain_model(plain.n_states, sample.rows(), rng)
-        race = Search(problem, plain, sample, rng, progress).run()
-    while (larger := _sample(data, best := race.best.run.model)).n_steps > 1.5 * sample.n_steps:
-        race = Search(problem, plain, sample := larger, rng, progress).run(best)
-    runs = _contenders(problem, race, data)
-    # A sample can miss a rare state altogether.
-    sampled = sample.n_steps < data.n_steps and problem.n_init is None
-    if sampled and (outliers := data.outliers(best, sample)) is not None:
-        again = Search(problem, plain, merge([sample, outliers]), rng, progress).run(best)
-        runs.append(again.best.run)
-    return [(_numbered(problem, run.model, sample, rng), run.history) for run in runs]
-
-
-def _contenders(problem: Problem, race: Race, data: Data) -> list[Run]:
-    """Give the leader, and the other optima that are close enough to overtake it."""
-    runs, distinct = [race.best.run], 0.0
-    # The real chain, or the rest of the data, may prefer another optimum.
-    other_chain = problem.model.chain.base is not problem.model.chain
-    for loss, entry in zip(race.losses(), race.entries, strict=False):
-        most = (
-            5
-            if other_chain and race.sample.n_steps < 3000
-            else 2
-            if race.sample.n_steps < data.n_steps
-            else 1
-        )
-        if distinct + race.same < loss < CLEAR * (1 + other_chain) and len(runs) < most:
-            runs.append(entry.run)
-            distinct = loss
-    return runs
-
-
-def _search_with_memory(
-    problem: Problem, plain: Model, data: Data, rng: np.random.Generator, progress: Progress
-) -> list[Finalist]:
-    """Search without the emission's memory, and race what that finds against a few fresh starts."""
-    model = Model(problem.model.chain, problem.model.emission.memoryless())
-    # Two plain states have nothing to split and merge, so a few starts do as well as a search.
-    few = _FRESH_STARTS if plain.n_states == 2 and model.chain.base is model.chain else None
-    rough = replace(problem, model=model, start="auto", n_init=problem.n_init or few)
-    sample = _sample(data, plain)
-    found = _search(
-        rough, rough.plain_model(plain.n_states, sample.rows(), rng), data, rng, progress
-    )
-    starts, n = Starts(problem, plain, sample), found[0][0].n_states
-    entrants: list[Start] = [
-        partial(starts.from_labels, model.posteriors(sample).argmax(axis=1), model.n_states)
-        for model, _ in found
-        if model.n_states == n
-    ]
-    entrants += islice(starts.varied(n), problem.n_init or _FRESH_STARTS)
-    race = Race(sample, n, lambda _: 0.0, progress, problem.n_jobs)
-    race.enter(entrants, rng, min(problem.max_iter, _RACED_PASSES), 0.0)
-    runs = _contenders(problem, race, data)
-    return [(_numbered(problem, run.model, sample, rng), run.history) for run in runs]
-
-
-def _numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Generator) -> Model:
-    """Put the states in the standard order, and then in any that the chain prefers."""
-    model = _in_standard_order(problem, model, sample, rng)
-    if any(groups.any() for part in walk(model.emission) for groups in part.ties_.values()):
-        return model
-    known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
-    wanted = ordering.matching_order(model, known, model.held()) if known else None
-    order = model.chain.preferred_order(wanted)
-    return model if order is None else ordering.in_order(model, order, sample, rng)
-
-
-def _in_standard_order(
-    problem: Problem, model: Model, sample: Batch, rng: np.random.Generator
-) -> Model:
-    """Put the states in the standard order, unless constraints, starts or priors give one."""
-    parts = model.chain, *walk(model.emission)
-    grouped = any(groups.any() for part in parts for groups in part.ties_.values())
-    if (
-        grouped
-        or model.chain.held_
-        or (model.emission.keeps_values_ and not model.emission.parameters())
-        or not model.chain.is_symmetric()
-    ):
-        return model
-    held = model.held()
-    model = ordering.in_order(model, ordering.standard_order(model, sample), sample, rng)
-    known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
-    for name, slot in model.slots().items():
-        if (centres := slot.owner.prior_centres().get(slot.parameter.name)) is not None:
-            known.setdefault(name, centres)
-    return ordering.in_order(model, ordering.matching_order(model, known, held), sample, rng)
 
 
 def _labelled_start(

@@ -8,11 +8,45 @@ from hmmkit.data.batch import Batch
 from hmmkit.data.clustering import standardise
 from hmmkit.data.tables import unstructured
 from hmmkit.engine.arrays import Ints
-from hmmkit.learning.problem import Known
+from hmmkit.learning.problem import Known, Problem
+from hmmkit.model.component import walk
 from hmmkit.model.model import Model
 from hmmkit.model.parameter import STATE
 
 _NEGLIGIBLE = 1e-6
+
+
+def numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Generator) -> Model:
+    """Put the states in the standard order, and then in any that the chain prefers."""
+    model = _in_standard_order(problem, model, sample, rng)
+    if any(groups.any() for part in walk(model.emission) for groups in part.ties_.values()):
+        return model
+    known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
+    wanted = matching_order(model, known, model.held()) if known else None
+    order = model.chain.preferred_order(wanted)
+    return model if order is None else in_order(model, order, sample, rng)
+
+
+def _in_standard_order(
+    problem: Problem, model: Model, sample: Batch, rng: np.random.Generator
+) -> Model:
+    """Put the states in the standard order, unless constraints, starts or priors give one."""
+    parts = model.chain, *walk(model.emission)
+    grouped = any(groups.any() for part in parts for groups in part.ties_.values())
+    if (
+        grouped
+        or model.chain.held_
+        or (model.emission.keeps_values_ and not model.emission.parameters())
+        or not model.chain.is_symmetric()
+    ):
+        return model
+    held = model.held()
+    model = in_order(model, standard_order(model, sample), sample, rng)
+    known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
+    for name, slot in model.slots().items():
+        if (centres := slot.owner.prior_centres().get(slot.parameter.name)) is not None:
+            known.setdefault(name, centres)
+    return in_order(model, matching_order(model, known, held), sample, rng)
 
 
 def standard_order(model: Model, sample: Batch) -> Ints:

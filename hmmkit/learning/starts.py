@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmkit.chains.markov import Markov
 from hmmkit.data.batch import Batch
-from hmmkit.data.clustering import cluster, standardise
+from hmmkit.data.clustering import cluster, embed, standardise
 from hmmkit.data.sequences import ages
 from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.learning.labelled import count_moves
@@ -57,6 +57,8 @@ class Starts:
         if self.ordered:
             yield partial(self.from_labels, (self.progress * n).astype(np.intp), n)
         for turn, window in enumerate(cycle(WINDOWS)):
+            if (fanout := self.free.emission.fanout()) > 1:
+                yield from (partial(self._grouped, n, size * n * fanout) for size in (1, 2))
             yield partial(self._clustered, n, partial(self.averaged, window))
             yield partial(self._clustered, n, lambda: self.contexts)
             yield partial(self._random, n, turn % 2 == 0)
@@ -121,6 +123,11 @@ class Starts:
 
     def _clustered(self, n: int, view: Callable[[], Floats], rng: np.random.Generator) -> Model:
         return self.from_labels(self._in_sequence(cluster(view(), n, rng), n), n, rng)
+
+    def _grouped(self, n: int, n_parts: int, rng: np.random.Generator) -> Model:
+        """Group small clusters that have the same neighbours, wherever they lie."""
+        parts = cluster(self.points, n_parts, rng)
+        return self._clustered(n, lambda: embed(parts, n_parts, n)[parts], rng)
 
     def _random(self, n: int, sticky: bool, rng: np.random.Generator) -> Model:
         """Let random rows found the states, and draw the transitions too."""

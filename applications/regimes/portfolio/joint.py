@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from hmmkit.emissions.factor import FactorStudentT
+from hmmkit.emissions import FactorStudentT
 
 from ..arrays import Floats
 from ..detection.filter import LabelFilter

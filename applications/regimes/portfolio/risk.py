@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from hmmkit.emissions.factor import FactorStudentT
+from hmmkit.emissions import FactorStudentT
 
 from ..arrays import Date, Floats
 from ..checks import check_count, check_share
@@ -77,7 +77,7 @@ class PortfolioRisk(DatedEstimator):
         By the name that the prices have for each holding.
     forecasters_ : dict of VolatilityForecaster
     hmm_ : HMM
-        Its emission is a `hmmkit.emissions.factor.FactorStudentT` of the holdings' log returns.
+        Its emission is a `hmmkit.emissions.FactorStudentT` of the holdings' log returns.
     regimes_, transitions_ : DataFrame
         As in `RegimeDetector`, for the portfolio; ``correlation`` is the mean over all pairs.
     correlations_ : dict of DataFrame of shape (n_holdings, n_holdings)
