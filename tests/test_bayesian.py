@@ -195,6 +195,13 @@ def test_default_priors_leave_narrow_and_distant_states_alone(rng):
     assert_allclose(variances, [X[k == STATES].var() for k in (0, 1)], rtol=0.06)
 
 
+@pytest.mark.parametrize("factor", [0, 2])
+def test_a_constant_or_collinear_column_changes_little(factor, series):
+    x = series["x"].to_numpy()[:60]
+    alone, both = (sampled(Gaussian(), X, 2, 500) for X in (x, np.c_[x, 1 + factor * x]))
+    assert_allclose(both.emission_.means_[:, 0], alone.emission_.means_[:, 0], atol=0.15)
+
+
 def cases():
     rng = np.random.default_rng(1)
     x, u = rng.normal(size=200) + 4 * STATES, rng.normal(size=200)

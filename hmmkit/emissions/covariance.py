@@ -120,9 +120,7 @@ def estimate(owner: Component, kind: str, scatter: Floats, counts: Floats, floor
         scatter = owner.pooled("covariances", scatter * sizes) / owner.pooled("covariances", sizes)
     if kind == "spherical":
         return np.asarray(np.maximum(scatter.mean(axis=(1, 2)), floor.min()))
-    floored = (
-        np.maximum(scatter, floor[:, None]) if scatter.shape[2] == 1 else _lift(scatter, floor)
-    )
+    floored = np.maximum(scatter, floor[:, None]) if scatter.shape[2] == 1 else lift(scatter, floor)
     return floored[0] if kind == "tied" else floored[:, :, 0] if kind == "diag" else floored
 
 
@@ -130,7 +128,7 @@ def _least(stacked: Floats, floor: Floats) -> Floats:
     return np.asarray(np.maximum(floor, variances(stacked) / _LARGEST_CONDITION)[:, :, None])
 
 
-def _lift(scatter: Floats, floor: Floats) -> Floats:
+def lift(scatter: Floats, floor: Floats) -> Floats:
     """In units of the floor, raise the variance in every direction to at least 1."""
     least, symmetric = _least(scatter, floor), (scatter + scatter.mT) / 2
     try:
@@ -138,8 +136,8 @@ def _lift(scatter: Floats, floor: Floats) -> Floats:
     except np.linalg.LinAlgError:
         unit = np.sqrt(least)
         values, vectors = np.linalg.eigh(scatter / (unit * unit.mT))
-        lift = unit * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None]
-        symmetric += lift @ lift.mT
+        raised = unit * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None]
+        symmetric += raised @ raised.mT
     return symmetric
 
 

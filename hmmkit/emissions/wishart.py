@@ -125,14 +125,22 @@ def draw(
         scatter, dofs = scatter.sum(axis=0, keepdims=True), dofs.sum(keepdims=True)
     elif owner.ties_:
         scatter, dofs = owner.pooled("covariances", scatter), owner.pooled("covariances", dofs)
+    # Without the floor, a constant or collinear column would draw all steps into one state.
+    floor, noise = owner.floor_, rng.standard_normal((n_states, n, 1))
     if kind == "spherical":
-        scatter, dofs = scatter.sum(axis=1, keepdims=True), dofs * n
-    noise = rng.standard_normal((n_states, n, 1))
+        scatter, dofs, floor = (
+            scatter.sum(axis=1, keepdims=True),
+            dofs * n,
+            floor.min(keepdims=True),
+        )
+    sizes = dofs[:, None, None]
     if size == 1:
-        halves = rng.standard_gamma(dofs[:, None, None] / 2, scatter.shape)
+        scatter = np.maximum(scatter, sizes * floor[:, None])
+        halves = rng.standard_gamma(sizes / 2, scatter.shape)
         stacked = priors.leaders(owner, "covariances", scatter / (2 * halves + 1e-100))
         noise *= np.sqrt(stacked)
     else:
+        scatter = covariance.lift(scatter / sizes, floor) * sizes
         bartlett = np.tril(rng.standard_normal(scatter.shape), -1)
         bartlett += np.sqrt(rng.chisquare(dofs[:, None] - np.arange(n)))[:, :, None] * np.eye(n)
         roots = np.linalg.cholesky(scatter) @ np.linalg.inv(bartlett).mT

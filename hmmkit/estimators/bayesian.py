@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from hmmkit import engine
-from hmmkit.analysis.axes import labelled_axes
+from hmmkit.analysis.axes import Axes, labelled_axes
 from hmmkit.analysis.convergence import diagnose
 from hmmkit.analysis.forecast import Forecast
 from hmmkit.analysis.pooling import PooledForecast
@@ -170,7 +170,7 @@ class BayesianHMM(Queries):
     def _as_hmm(self, model: Model) -> HMM:
         hmm = self._plain()
         hmm._keep(model, self.state_names_)
-        vars(hmm).update((name, v) for name, v in vars(self).items() if name.endswith("_in_"))
+        hmm.__dict__.update((name, v) for name, v in vars(self).items() if name.endswith("_in_"))
         return hmm
 
     def _count(self) -> int:
@@ -391,7 +391,7 @@ class BayesianHMM(Queries):
 
         self._check_fitted()
         n_chains, n_draws = self.draws_["startprob"].shape[:2]
-        labels = {"chain": np.arange(n_chains), "draw": np.arange(n_draws)}
+        labels: Axes = {"chain": [*range(n_chains)], "draw": [*range(n_draws)]}
         known = vars(self).get("feature_names_in_", range(self.n_features_in_))
         variables = {}
         for name, axes in labelled_axes(

@@ -64,7 +64,10 @@ class Density:
         height, (by_chain, by_emission) = steps.gradient(model, self.batch, 1)
         pull = self.prior.precision @ offsets
         height += model.chain.log_prior() + model.emission.log_prior()
-        height, slopes = height + self.stretch @ numbers - offsets @ pull / 2, self.stretch - pull
+        height, slopes = (
+            height + float(self.stretch @ numbers - offsets @ pull / 2),
+            self.stretch - pull,
+        )
         for part, span, uniform in zip(self.parts, self.spans, self.uniform, strict=True):
             owner = part.component
             names = [slot.parameter.name for slot in part.slots]

@@ -72,7 +72,7 @@ class Hamiltonian:
             if height == -np.inf:
                 break
             momentum = momentum + size / 2 * (slopes @ axes)
-        gain = energy - (momentum @ momentum / 2 - height)
+        gain = float(energy - (momentum @ momentum / 2 - height))
         chance = math.exp(min(gain, 0)) if gain == gain else 0.0
         if rng.random() < chance:
             self.point = point
