@@ -5,7 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from dynamax import hidden_markov_model as dynamax
 
+from benchmarks.workloads import STANDARD
+
 jax.config.update("jax_enable_x64", True)
+
+WORKLOADS = STANDARD
 
 
 def symbols(start, moves, probs):

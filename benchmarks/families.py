@@ -185,7 +185,7 @@ def movement(n, rng):
     steps = e.Gamma.from_params(rng.uniform(1, 4, n), 3.0 ** np.arange(n))
     turns = e.VonMises.from_params(rng.uniform(-3, 3, n), rng.uniform(0.5, 5, n))
     inflated = e.ZeroInflated.from_params(rng.uniform(0.01, 0.2, n), steps)
-    return e.Columns([("step", inflated, [0]), ("turn", turns, [1])])
+    return e.Columns.from_params([("step", inflated, [0]), ("turn", turns, [1])])
 
 
 def durations(rng):

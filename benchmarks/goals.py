@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from hmmlearn import hmm
 from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
+from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import duration, header, race, row
 from benchmarks.workloads import STANDARD, Workload
@@ -22,9 +23,16 @@ START_UP = """
 import time, numpy as np
 from hmmkit import HMM
 from hmmkit.emissions import Gaussian
-X = np.random.default_rng(0).normal(size=500) + 4 * (np.arange(500) // 50 % 3)
+X = np.random.default_rng(0).normal(size={steps}) + 4 * (np.arange({steps}) // 50 % 3)
 begin = time.perf_counter()
-HMM(Gaussian(), 3).fit(X).predict(X)
+model = HMM(Gaussian(), 3).fit(X)
+model.predict(X), model.predict_proba(X)
+print(time.perf_counter() - begin)
+"""
+PEER_IMPORT = """
+import time
+begin = time.perf_counter()
+import hmmlearn.hmm
 print(time.perf_counter() - begin)
 """
 MEMORY = """
@@ -138,11 +146,6 @@ def main():
         workload = replace(STANDARD[name], lengths=(50, 50))
         ours, peer, X = workload.ours(), workload.hmmlearn("scaling"), workload.data[0]
         compare(
-            f"`predict` on 50 steps, {name}; hmmlearn",
-            partial(ours.predict, X),
-            partial(peer.predict, X),
-        )
-        compare(
             f"`sample`, a step of 20,000, {name}; hmmlearn",
             partial(ours.sample, 20_000),
             partial(peer.sample, 20_000),
@@ -168,14 +171,14 @@ def main():
     families()
     regressions()
 
-    with tempfile.TemporaryDirectory() as cache:
-        for when in "on an empty compile cache", "in a later process":
-            row(
-                f"First fit and `predict` {when}",
-                duration(script(START_UP, NUMBA_CACHE_DIR=cache)),
-                "",
-                "",
-            )
+    row("Importing hmmlearn", duration(script(PEER_IMPORT)), "", "")
+    for steps in 500, 20_000:
+        with tempfile.TemporaryDirectory() as cache:
+            for when in "on an empty compile cache", "in a later process":
+                seconds = script(START_UP.format(steps=steps), NUMBA_CACHE_DIR=cache)
+                row(
+                    f"First fit and predictions, {steps:,} steps, {when}", duration(seconds), "", ""
+                )
     if sys.platform == "linux":
         row(
             "Extra memory of a default fit, 8 states × 5,000,000",
@@ -186,4 +189,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

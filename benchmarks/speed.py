@@ -1,17 +1,23 @@
-"""Time EM passes, predict, predict_proba and score beside hmmlearn and dynamax."""
+"""Time EM passes, predict, predict_proba and score beside hmmlearn, dynamax and pomegranate."""
 
 import argparse
 import json
+import os
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import duration, header, race, row
-from benchmarks.workloads import OTHERS, STANDARD
+from benchmarks.workloads import OTHERS, SMALL, STANDARD
 
 CALLS = ("EM pass", "predict", "predict_proba", "score")
+WORKLOADS = SMALL | STANDARD | OTHERS
+CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
 
 def check_agreement(workload, modes):
@@ -28,70 +34,86 @@ def check_agreement(workload, modes):
     )
 
 
-def measure(workload, with_dynamax):
+def passes_for(workload):
+    """Give 12, or 2 where each of hmmlearn's takes seconds."""
+    return 12 if len(workload.data[0]) * workload.n_states**2 < 1e8 else 2
+
+
+def against_hmmlearn(workload):
     """Give the seconds for each call, by library."""
     rows, lengths, X = workload.data
-    # The log mode takes minutes with many states, and is the slower one wherever both are timed.
-    modes = ["scaling", "log"] if workload.n_states <= 32 else ["scaling"]
+    # The log mode is far the slower one with more than a few states.
+    modes = ["scaling", "log"] if workload.n_states <= 4 else ["scaling"]
     if workload.banded and workload.kind != "symbols":
         modes = ["log"]  # Scaling underflows here.
     check_agreement(workload, modes)
-    cost = len(rows) * workload.n_states**2
-    passes = 20 if cost < 1e6 else 5 if cost < 2e9 else 2
+    passes, results = passes_for(workload), {}
 
     def refit(mode):
         workload.hmmlearn(mode, passes).fit(rows, lengths)
 
-    results = {}
     for name in CALLS:
         method, calls = "fit" if name == "EM pass" else name, {}
-        for label, n_jobs in ("hmmkit", None), ("one thread", 1):
-            calls[label] = partial(
-                getattr(workload.ours(max_iter=passes, tol=0, n_jobs=n_jobs), method), X
-            )
+        for label, n_jobs in ("hmmkit", 1), ("all threads", -1):
+            model = workload.ours(max_iter=passes, tol=0, n_jobs=n_jobs)
+            calls[label] = partial(getattr(model, method), X)
         for mode in modes:
             query = partial(getattr(workload.hmmlearn(mode), method), rows, lengths)
             calls[mode] = partial(refit, mode) if method == "fit" else query
-        times = race(calls)
-        for label in calls if method == "fit" else ():
-            times[label] /= passes
+        times = {k: t / (passes if method == "fit" else 1) for k, t in race(calls).items()}
         results[name] = times | {"hmmlearn": min(times[mode] for mode in modes)}
-    if with_dynamax:
-        from benchmarks import dynamax_peer
-
-        for name, theirs in dynamax_peer.calls(workload).items():
-            model = workload.ours(max_iter=passes, tol=0)
-            ours, per = (model.fit, passes) if name == "EM pass" else (model.predict, 1)
-            times = race({"ours": partial(ours, X), "theirs": theirs})
-            results[name]["dynamax ratio"] = times["theirs"] / times["ours"] * per
     return results
+
+
+def against(peer, workload):
+    """Give how many times as fast hmmkit's EM pass and `predict` are as a peer's."""
+    model, ratios = workload.ours(max_iter=passes_for(workload), tol=0, n_jobs=1), []
+    for name, theirs in peer.calls(workload).items():
+        ours, per = (model.fit, model.max_iter) if name == "EM pass" else (model.predict, 1)
+        times = race({"ours": partial(ours, workload.data[2]), "theirs": theirs})
+        ratios.append(times["theirs"] / times["ours"] * per)
+    return ratios
+
+
+def hmmlearn_table(names):
+    print("Times as fast as hmmlearn on one thread (and on all).")
+    header("Workload", "EM pass a step", *CALLS)
+    found = {}
+    for name in names:
+        times = found[name] = against_hmmlearn(WORKLOADS[name])
+        ratios = (
+            f"{t['hmmlearn'] / t['hmmkit']:.1f} ({t['hmmlearn'] / t['all threads']:.1f})"
+            for t in times.values()
+        )
+        row(name, duration(times["EM pass"]["hmmkit"] / len(WORKLOADS[name].data[0])), *ratios)
+    means = (
+        geometric_mean(t[c]["hmmlearn"] / t[c]["hmmkit"] for t in found.values()) for c in CALLS
+    )
+    row("Geometric mean", "", *(f"{mean:.1f}" for mean in means))
+    return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"from {[*STANDARD, *OTHERS]}; all by default")
-    parser.add_argument("--no-dynamax", action="store_true")
-    parser.add_argument("--json", type=Path, help="write the times, for benchmarks.chart")
+    parser.add_argument("workloads", nargs="*", help=f"from {[*WORKLOADS]}")
+    parser.add_argument(
+        "--peer", choices=["hmmlearn", "dynamax", "pomegranate"], default="hmmlearn"
+    )
+    parser.add_argument("--json", type=Path, help="write hmmlearn's times, for benchmarks.chart")
     options = parser.parse_args()
-    print("Times as fast as hmmlearn, with default threads (and with one); then as dynamax.")
-    header("Workload", "EM pass an observation", *CALLS, "dynamax EM pass", "dynamax predict")
-    found = {}
-    for name in options.workloads or STANDARD | OTHERS:
-        workload = (STANDARD | OTHERS)[name]
-        times = found[name] = measure(workload, name in STANDARD and not options.no_dynamax)
-        ratios = [
-            f"{t['hmmlearn'] / t['hmmkit']:.1f} ({t['hmmlearn'] / t['one thread']:.1f})"
-            for t in times.values()
-        ]
-        second = [
-            f"{t['dynamax ratio']:.1f}" if "dynamax ratio" in t else "–" for t in times.values()
-        ]
-        row(
-            name, duration(times["EM pass"]["hmmkit"] / len(workload.data[0])), *ratios, *second[:2]
-        )
-    if options.json:
-        options.json.write_text(json.dumps(found))
+    if options.peer == "hmmlearn":
+        found = hmmlearn_table(options.workloads or WORKLOADS)
+        if options.json:
+            options.json.write_text(json.dumps(found))
+        return
+    if CORES:  # XLA has no setting that keeps every operation to one thread.
+        os.sched_setaffinity(0, {min(CORES)})
+    peer = import_module(f"benchmarks.{options.peer}_peer")
+    header("Workload", f"EM pass, against {options.peer}", "predict")
+    for name, workload in ({n: WORKLOADS[n] for n in options.workloads} or peer.WORKLOADS).items():
+        row(name, *(f"{ratio:.1f}" for ratio in against(peer, workload)))
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

@@ -10,7 +10,7 @@ def timed(call):
     return time.perf_counter() - begin, result
 
 
-def race(calls, rounds=5, budget=6.0):
+def race(calls, rounds=5, budget=2.0):
     """Give each call's median time. The calls take turns, after one warm-up each."""
     warm = {name: timed(call)[0] for name, call in calls.items()}
     # A first call may have loaded a kernel.
@@ -21,7 +21,7 @@ def race(calls, rounds=5, budget=6.0):
             if turn and warm[name] * (turn + 1) > budget:
                 continue
             if name != last:
-                time.sleep(0.2)  # The last call's BLAS or XLA threads spin for a while, on a core.
+                time.sleep(0.01)  # The last call's threads spin for a while, on a core.
             last = name
             repeats = max(1, min(200, int(0.03 / warm[name])))
             times[name].append(statistics.median(timed(call)[0] for _ in range(repeats)))

@@ -74,6 +74,14 @@ class Workload:
         return rows, lengths, rows if self.n_sequences == 1 else list(split(rows, lengths))
 
 
+SMALL = {
+    "40 normals": Workload("diag", 1, 3, 1, (40, 40)),
+    "40 symbols": Workload("symbols", 6, 2, 1, (40, 40)),
+    "800 normals": Workload("diag", 1, 3, 1, (800, 800)),
+    "800 symbols": Workload("symbols", 6, 2, 1, (800, 800)),
+    "2,500 normals": Workload("diag", 2, 4, 1, (2500, 2500)),
+    "2,500 symbols": Workload("symbols", 10, 4, 1, (2500, 2500)),
+}
 STANDARD = {
     "casino": Workload("symbols", 6, 2, 1, (10**6, 10**6)),
     "text": Workload("symbols", 5000, 4, 20_000, (5, 80)),

@@ -41,7 +41,8 @@ def adopt(component: Component, given: Mapping[str, ArrayLike | None]) -> None:
             if present is not None and not are_known(values):
                 values = parameter.range.overlay(present, values)
             implied = component.implied().get(parameter.name) if present is not None else None
-            parameter.check(values if implied is None else values[~implied])
+            whole = parameter.domain in ("simplex", "covariance")
+            parameter.check(values if whole or implied is None else values[~implied])
             setattr(component, parameter.attribute, values)
             sizes |= zip(parameter.axes, values.shape, strict=True)
 
