@@ -74,7 +74,8 @@ def read(folder, name, part):
 def compare(folder, name, title):
     (words, tags), (new_words, new_tags) = (read(folder, name, part) for part in ("train", "test"))
     dicts, new_dicts = ([*map(features, sentences)] for sentences in (words, new_words))
-    header(title, "Score", "Fit", "Tagging dicts", "Tagging tokens")
+    dev_words, dev_tags = read(folder, name, "dev")
+    header(title, "Dev", "Test", "Fit", "Tagging dicts", "Tagging tokens")
     on_dicts = {
         "CRFsuite, L-BFGS": CRF("lbfgs", c1=0.1, c2=0.1, max_iterations=100),
         "CRFsuite, perceptron": CRF("ap", max_iterations=20),
@@ -89,14 +90,14 @@ def compare(folder, name, title):
     for label, tagger in (on_dicts | on_tokens).items():
         X, build = (dicts, features) if label in on_dicts else (words, None)
 
-        def tag(tagger=tagger, build=build):
-            return tagger.predict([*map(build, new_words)] if build else new_words)
+        def tag(sentences=new_words, tagger=tagger, build=build):
+            return tagger.predict([*map(build, sentences)] if build else sentences)
 
         fitting = least(lambda t=tagger, X=X: t.fit(X, tags), 1 if type(tagger) is CRF else 2)[0]
         tagging, found = least(tag, 5)
         ready = duration(least(lambda t=tagger: t.predict(new_dicts), 5)[0]) if build else ""
-        score = f"{quality(name, new_tags, found):.2%}"
-        row(label, score, duration(fitting), ready, duration(tagging))
+        scores = quality(name, dev_tags, tag(dev_words)), quality(name, new_tags, found)
+        row(label, *map("{:.2%}".format, scores), duration(fitting), ready, duration(tagging))
 
 
 def large_fit(folder, n_copies=10):

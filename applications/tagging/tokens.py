@@ -12,10 +12,11 @@ _TOKEN = regex.compile(
     | (?:\p{L}\.){2,}                    # Initials
     | [\p{Han}\p{Hiragana}]              # These scripts have no spaces to go by.
     | [\w--\p{Han}--\p{Hiragana}]+(?:['’-]\w+)*
-    | \.{2,} | -{2,} | (?=\S)\X
+    | \.{2,} | -{2,} | \X
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+_MOST_PIECES = 6  # In a known token, such as the four of "f.eks."
 _JOINT = regex.compile(r"['’]")
 
 
@@ -34,15 +35,16 @@ def tokenize(text: str, known: Container[str] = ()) -> list[str]:
     list of str
     """
     tokens: list[str] = []
-    end, last = -1, len(text.rstrip())
-    for match in _TOKEN.finditer(text):
-        token, touches, end = match[0], match.start() == end, match.end()
-        goes_on = token == "." and touches and end < last
-        if goes_on and tokens[-1] + token in known:
-            tokens[-1] += token
-        else:
-            tokens += _parts(token, known)
-    return tokens
+    chunks = [_TOKEN.findall(chunk) for chunk in text.split()]
+    stop = [chunks[-1].pop()] if chunks and chunks[-1][-1] == "." else []  # It ends the sentence.
+    for pieces in chunks:
+        at = 0
+        while at < len(pieces):
+            ends = range(min(at + _MOST_PIECES, len(pieces)), at + 1, -1)
+            end = next((end for end in ends if "".join(pieces[at:end]) in known), at + 1)
+            tokens += _parts("".join(pieces[at:end]), known)
+            at = end
+    return tokens + stop
 
 
 def _parts(token: str, known: Container[str]) -> list[str]:

@@ -77,6 +77,8 @@ def test_tokens_follow_the_corpus():
     text = "Mr. Li doesn't pay $3.50 (see https://a.org/b), 北京."
     expected = "Mr. Li does n't pay $ 3.50 ( see https://a.org/b ) , 北 京 ."
     assert " ".join(tokenize(text, {"Mr.", "n't"})) == expected
+    assert tokenize("(f.eks. kl.", {"f.eks.", "kl."}) == ["(", "f.eks.", "kl", "."]
+    assert tokenize(" ") == []
     assert tokenize(text)[:4] == ["Mr", ".", "Li", "doesn't"]
 
 
