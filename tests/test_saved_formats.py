@@ -14,13 +14,24 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.base import clone
 
 import hmmkit
-from hmmkit import HMM, HMMClassifier, HMMTagger, Lags, PerSequence, saved, split
+from hmmkit import (
+    HMM,
+    BayesianHMM,
+    CRFTagger,
+    HMMClassifier,
+    HMMTagger,
+    Lags,
+    PerSequence,
+    TokenFeatures,
+    saved,
+    split,
+)
 from hmmkit import emissions as e
-from hmmkit.chains import Covariates, Markov, SecondOrder, SemiMarkov
+from hmmkit.chains import ContinuousTime, Covariates, Markov, SecondOrder, SemiMarkov
 from hmmkit_apps.casino import CheatDetector
 from tests.emissions.plugins import Waits
 from tests.planted import blocks
@@ -51,6 +62,14 @@ EVERYTHING = e.Columns(
     + [("Multinomial", e.Multinomial(), ["n", "m"])]
 )
 
+CONDITIONAL = e.Columns(
+    [
+        ("choice", e.GLM("bernoulli", "bit", ["z"]), ["bit", "z"]),
+        ("size", e.Distribution(stats.weibull_min, loc=0), "x"),
+        ("count", e.ZeroInflated(e.Poisson()), "n"),
+    ]
+)
+
 # None holds an object of scikit-learn, whose own files change with its releases.
 INPUTS = {
     "families": TABLE,
@@ -69,6 +88,12 @@ INPUTS = {
     "stationary": TABLE["n"],
     "plugin": TABLE["x"],
     "unfitted": TABLE["x"],
+    "conditional": TABLE[["bit", "z", "x", "n"]],
+    "autoregression": TABLE["x"],
+    "continuous": TABLE[["x"]].assign(time=(1.5 + NOISE).cumsum()),
+    "shared": TABLE[["x", "z", "n"]],
+    "posterior": TABLE["x"],
+    "field": TABLE["word"].tolist(),
 }
 
 
@@ -101,6 +126,15 @@ def build():
         "ordered": HMM(**normal, chain=Markov("left-to-right", last=1)).fit(TABLE["x"][:20]),
         "stationary": HMM(e.Poisson(), start="stationary", random_state=0).fit(TABLE["n"]),
         "unfitted": HMM.from_params([0.5, 0.5], moves, levels),
+        "conditional": HMM(CONDITIONAL, random_state=0).fit(INPUTS["conditional"]),
+        "autoregression": HMM(e.Autoregression(1, form="mean"), random_state=0).fit(TABLE["x"]),
+        "continuous": HMM(**normal, chain=ContinuousTime("time")).fit(INPUTS["continuous"]),
+        "shared": HMM(e.FactorStudentT(1), shared=["dofs"], random_state=0).fit(INPUTS["shared"]),
+        "posterior": BayesianHMM(**normal, n_draws=20, n_warmup=20, n_chains=2).fit(TABLE["x"]),
+        "field": [
+            features := TokenFeatures().fit(INPUTS["field"]),
+            CRFTagger(random_state=0).fit(features.transform(INPUTS["field"]), STATES),
+        ],
     } | {
         name: HMM.from_params([0.5, 0.5], *values).set_params(fixed=fixed).fit(INPUTS[name])
         for name, (*values, fixed) in given.items()
@@ -113,12 +147,12 @@ def answers(name, model):
     if "stream" in name:
         updates = [model.update(row) for row in X.to_numpy()[:5]]
         return {"update": updates, "smoothed": model.smoothed(), "total": model.log_likelihood}
-    if name == "regression":
+    if name in ("regression", "field"):
         X, model = model[0].transform(X), model[1]
     found = {"predict_proba": model.predict_proba(X), "predict": pd.factorize(model.predict(X))[0]}
-    if name in ("classifier", "casino"):
+    if name in ("classifier", "casino", "field", "posterior"):
         return found
-    stream, future = model.stream(), X[-2:]
+    stream, future = model.stream(), X[-2:] + 9 if name == "continuous" else X[-2:]
     found |= {
         "filter": model.filter(X),
         "score_samples": model.score_samples(X),
@@ -138,7 +172,7 @@ def answers(name, model):
         found["summary"] = values[~guesses].sort_values()  # Format 1 left those out.
     if name != "plugin":
         found["residuals"] = model.residuals(X, 0)
-    if name not in ("covariates", "regression", "plugin"):
+    if name not in ("covariates", "regression", "plugin", "conditional", "continuous"):
         found["sample"] = model.sample(20, 0)[1] == model.states_[0]
     if name not in ("words", "unfitted", "durations"):  # Given values used to be thrown away.
         found["partial_fit"] = model.partial_fit(X[:30]).predict_proba(X)

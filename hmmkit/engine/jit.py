@@ -13,16 +13,31 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import config, types
-from numba.core import cgutils as cgutils
+from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu import CPUContext
+from numba.core.datamodel import DataModelManager
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.core.typing import Context as TypingContext
+from numba.core.typing import Signature as CallSignature
 from numba.extending import register_jitable
+
+__all__ = [
+    "CPU_FEATURES",
+    "BaseContext",
+    "CallSignature",
+    "DataModelManager",
+    "TypingContext",
+    "cgutils",
+    "inline",
+    "kernel",
+]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Signature = tuple[types.Type, ...]

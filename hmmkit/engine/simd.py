@@ -9,17 +9,17 @@ are not checked.
 """
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from hmmkit.engine.codegen import INT8, INT32, INT64, Code, operation, tree
+from hmmkit.engine.codegen import INT8, INT32, INT64, Code, Operation, Rows, Value, operation, tree
 from hmmkit.engine.jit import CPU_FEATURES, cgutils
 
 Lanes = tuple[int, ...]
-Vector = Any
+Vector: TypeAlias = Any  # A value of the vector type, which exists only inside kernels.
 
 # The floats in one register. Kernels size their vectors by it, so that their sums never spill.
 NATIVE = 8 if "+avx512f" in CPU_FEATURES else 4
@@ -35,31 +35,33 @@ def lanes_for(count: int) -> Lanes:
 
 
 @operation()
-def full(code: Code, lanes: Any, value: Any) -> Any:
+def full(code: Code, lanes: Value, value: Value) -> Value:
     """Put one value in every lane."""
     return code.spread(value)
 
 
 @operation()
-def load(code: Code, lanes: Any, array: Any, index: Any) -> Any:
+def load(code: Code, lanes: Value, array: Value, index: Value) -> Value:
     """Read a vector."""
     return code.row(array, index)
 
 
 @operation()
-def load_first(code: Code, lanes: Any, array: Any, index: Any, count: Any, fill: Any) -> Any:
+def load_first(
+    code: Code, lanes: Value, array: Value, index: Value, count: Value, fill: Value
+) -> Value:
     """Read the first `count` lanes, and give the others the value `fill`."""
     return code.some(array, index, count, fill)
 
 
 @operation(types.void)
-def store(code: Code, array: Any, index: Any, vector: Any) -> None:
+def store(code: Code, array: Value, index: Value, vector: Value) -> None:
     """Write a vector."""
     code.store(vector, code.at(array, index), align=8)
 
 
 @operation(types.void)
-def store_first(code: Code, array: Any, index: Any, count: Any, vector: Any) -> None:
+def store_first(code: Code, array: Value, index: Value, count: Value, vector: Value) -> None:
     """Write the first `count` lanes, which are at least one."""
     if code.width > NATIVE or NATIVE > 4:
         target, marks = code.at(array, index), code.first(count)
@@ -72,19 +74,19 @@ def store_first(code: Code, array: Any, index: Any, count: Any, vector: Any) -> 
         code.store(code.extract_element(vector, lane), code.gep(array, [place]))
 
 
-def of_width(width: int) -> tuple[Any, Any, Any]:
+def of_width(width: int) -> tuple[Operation, Operation, Operation]:
     """Make ``get``, ``put`` and ``spread``, for arrays whose positions count whole vectors."""
 
     @operation(width=width)
-    def get(code: Code, array: Any, position: Any) -> Any:
+    def get(code: Code, array: Value, position: Value) -> Value:
         return code.get(array, position)
 
     @operation(types.void, width)
-    def put(code: Code, array: Any, position: Any, vector: Any) -> None:
+    def put(code: Code, array: Value, position: Value, vector: Value) -> None:
         code.put(array, position, code.spread(vector))
 
     @operation(width=width)
-    def spread(code: Code, array: Any, index: Any) -> Any:
+    def spread(code: Code, array: Value, index: Value) -> Value:
         """Put the one number at a flat index in every lane."""
         return code.spread(code.load(code.gep(array, [index])))
 
@@ -92,37 +94,37 @@ def of_width(width: int) -> tuple[Any, Any, Any]:
 
 
 @operation()
-def plus(code: Code, best: Any, a: Any, b: Any) -> Any:
+def plus(code: Code, best: Value, a: Value, b: Value) -> Value:
     """Join alternatives: add probabilities or, for the `best` path, take the larger score."""
     return code.either(best, a, b)
 
 
 @operation()
-def times(code: Code, best: Any, a: Any, b: Any) -> Any:
+def times(code: Code, best: Value, a: Value, b: Value) -> Value:
     """Join consecutive events: multiply probabilities or, for the `best` path, add scores."""
     return code.both(best, a, b)
 
 
 @operation()
-def maximum(code: Code, a: Any, b: Any) -> Any:
+def maximum(code: Code, a: Value, b: Value) -> Value:
     """Take the larger value in each lane; `a` if either is NaN."""
     return code.larger(code.spread(a), code.spread(b))
 
 
 @operation()
-def minimum(code: Code, a: Any, b: Any) -> Any:
+def minimum(code: Code, a: Value, b: Value) -> Value:
     """Take the smaller value in each lane; `a` if either is NaN."""
     return code.select(code.fcmp_ordered("<", b, a), b, a)
 
 
 @operation()
-def where(code: Code, bits: Any, a: Any, b: Any) -> Any:
+def where(code: Code, bits: Value, a: Value, b: Value) -> Value:
     """Take `a` in the lanes whose bit is set in an integer, and `b` in the others."""
     return code.select(code.flags(bits), code.spread(a), code.spread(b))
 
 
 @operation()
-def above(code: Code, vector: Any, limit: Any, a: Any, b: Any) -> Any:
+def above(code: Code, vector: Value, limit: Value, a: Value, b: Value) -> Value:
     """Take `a` in the lanes where a vector exceeds a limit, and `b` in the others."""
     exceeds = code.fcmp_ordered(">", vector, code.spread(limit))
     return code.select(exceeds, code.spread(a), code.spread(b))
@@ -131,14 +133,14 @@ def above(code: Code, vector: Any, limit: Any, a: Any, b: Any) -> Any:
 @operation(types.void)
 def transpose(
     code: Code,
-    lanes: Any,
-    source: Any,
-    at: Any,
-    stride: Any,
-    end: Any,
-    target: Any,
-    to: Any,
-    step: Any,
+    lanes: Value,
+    source: Value,
+    at: Value,
+    stride: Value,
+    end: Value,
+    target: Value,
+    to: Value,
+    step: Value,
 ) -> None:
     """Copy a square, turned over. Its rows are `stride` apart, and zero from the position `end`."""
     n = code.width
@@ -168,19 +170,19 @@ def transpose(
 
 
 @operation(types.float64)
-def total(code: Code, vector: Any) -> Any:
+def total(code: Code, vector: Value) -> Value:
     """Add up the lanes."""
     return code.across(code.plus, vector)
 
 
 @operation(types.float64)
-def peak(code: Code, vector: Any) -> Any:
+def peak(code: Code, vector: Value) -> Value:
     """Find the largest lane."""
     return code.across(code.larger, vector)
 
 
 @operation(types.boolean)
-def within(code: Code, vector: Any, low: Any, high: Any) -> Any:
+def within(code: Code, vector: Value, low: Value, high: Value) -> Value:
     """Tell whether every lane is between two limits, and none is NaN."""
     above = code.fcmp_ordered(">=", vector, code.spread(low))
     below = code.fcmp_ordered("<=", vector, code.spread(high))
@@ -188,13 +190,13 @@ def within(code: Code, vector: Any, low: Any, high: Any) -> Any:
 
 
 @operation(types.boolean)
-def same_bits(code: Code, a: Any, b: Any) -> Any:
+def same_bits(code: Code, a: Value, b: Value) -> Value:
     """Tell whether two vectors are identical."""
     return code.every(code.icmp_signed("==", *(code.bitcast(v, code.ints) for v in (a, b))))
 
 
 @operation()
-def exp(code: Code, x: Any) -> Any:
+def exp(code: Code, x: Value) -> Value:
     """Exponentiate values up to 700, to 13 digits; below -700 gives 0."""
     # x = n ln 2 + r. Adding 1.5 * 2**52 rounds n, and leaves n + 1023 in the lowest bits.
     magic = 1.5 * 2**52 + 1023
@@ -207,7 +209,7 @@ def exp(code: Code, x: Any) -> Any:
 
 
 @operation()
-def log(code: Code, x: Any) -> Any:
+def log(code: Code, x: Value) -> Value:
     """Take the logarithm of positive, finite values."""
     # x = 2**n m with m around 1, and log m = 2 atanh((m - 1) / (m + 1)).
     bits = code.bitcast(x, code.ints)
@@ -219,10 +221,10 @@ def log(code: Code, x: Any) -> Any:
 
 
 @operation()
-def product(code: Code, vector: Any, count: Any, matrix: Any, index: Any) -> Any:
+def product(code: Code, vector: Value, count: Value, matrix: Value, index: Value) -> Value:
     """Multiply a row vector, zero after `count` lanes, by the square matrix at `index`."""
 
-    def step(state: Any, rows: list[Any]) -> list[Any]:
+    def step(state: list[Value], rows: Rows) -> list[Value]:
         terms = tree(code.plus, [code.times(lane, code.row(matrix, index, i)) for i, lane in rows])
         return [code.plus(state[0], terms) if state else terms]
 
@@ -231,15 +233,15 @@ def product(code: Code, vector: Any, count: Any, matrix: Any, index: Any) -> Any
 
 @operation()
 def best_product(
-    code: Code, vector: Any, count: Any, matrix: Any, index: Any, back: Any, at: Any
-) -> Any:
+    code: Code, vector: Value, count: Value, matrix: Value, index: Value, back: Value, at: Value
+) -> Value:
     """Do `product` with (max, +) for (+, *), and write the first best rows to the bytes `back`."""
 
-    def better(a: Any, b: Any) -> Any:
+    def better(a: Value, b: Value) -> Value:
         wins = code.fcmp_ordered(">", b[0], a[0])
         return code.larger(a[0], b[0]), code.select(wins, b[1], a[1])
 
-    def step(state: Any, rows: list[Any]) -> Any:
+    def step(state: list[Value], rows: Rows) -> Value:
         terms = [(code.plus(lane, code.row(matrix, index, i)), code.spread(i)) for i, lane in rows]
         return better(state, tree(better, terms)) if state else tree(better, terms)
 
@@ -249,10 +251,12 @@ def best_product(
 
 
 @operation(types.void)
-def add_outer(code: Code, matrix: Any, index: Any, column: Any, count: Any, row: Any) -> None:
+def add_outer(
+    code: Code, matrix: Value, index: Value, column: Value, count: Value, row: Value
+) -> None:
     """Add `column`, zero after `count` lanes, times `row` to the square matrix at `index`."""
 
-    def step(state: Any, rows: list[Any]) -> list[Any]:
+    def step(state: list[Value], rows: Rows) -> list[Value]:
         for i, lane in rows:
             value = code.plus(code.row(matrix, index, i), code.times(lane, row))
             code.store(value, code.at(matrix, index, i), align=8)

@@ -129,7 +129,11 @@ class HMMTagger(Supervised, Queries):
     ----------
     classes_ : ndarray of shape (n_states,)
         The sorted labels. The other attributes are those of `HMM`, in this order of states.
+    labelled_share_ : float
+        The share of the training steps whose label was known.
     """
+
+    labelled_share_ = 1.0
 
     def __init__(
         self,
@@ -176,7 +180,19 @@ class HMMTagger(Supervised, Queries):
         data.batch.labels = path
         run = fit(problem, data.settle(), generator(self.random_state), data.batch)
         self._keep_run(run, names, sequences, widen=True)
+        self.labelled_share_ = float(np.mean(path >= 0))
         return self
+
+    def _known_states(self, sequences: Sequences, y: Data) -> Ints:
+        """Give the numbers of the labels, or without them as many drawn from the posterior."""
+        names, rng = self.state_names_, generator(0)
+        if y is None:
+            each = sequences.given if sequences.many else [sequences.given]
+            drawn = [self.sample_posterior(X, 1, rng)[0] for X in each if np.shape(X)[0]]
+            path = names.encode(np.concatenate(drawn))
+            return np.where(rng.random(len(path)) < self.labelled_share_, path, -1)
+        path = names.encode(sequences.aligned(y))
+        return self._constrain(self._problem(names).model.chain, names, path, sequences.offsets)
 
     def _constrain(self, chain: Chain, names: Alphabet, path: Ints, offsets: Ints) -> Ints:
         """Give a fresh chain the rules that `allowed` asks for, and give the path to train on."""

@@ -7,12 +7,11 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from hmmkit.engine.codegen import INT32, INT64, Code, operation
+from hmmkit.engine.codegen import INT32, INT64, Code, Value, operation
 from hmmkit.engine.jit import cgutils
 from hmmkit.engine.strands.layout import WIDTH
 from hmmkit.engine.tiles import STEPS
@@ -21,7 +20,7 @@ _GROUP = 3
 
 
 @contextmanager
-def _groups(code: Code, n: Any) -> Iterator[list[Any]]:
+def _groups(code: Code, n: Value) -> Iterator[list[Value]]:
     last = code.sub(n, INT64(1))
     with cgutils.for_range_slice(code.builder, INT64(0), n, INT64(_GROUP)) as (first, _):
         states = [code.add(first, INT64(i)) for i in range(_GROUP)]
@@ -30,16 +29,24 @@ def _groups(code: Code, n: Any) -> Iterator[list[Any]]:
 
 @operation(types.void, WIDTH)
 def multiply(
-    code: Code, best: Any, n: Any, matrix: Any, down: Any, along: Any, rows: Any, at: Any, to: Any
+    code: Code,
+    best: Value,
+    n: Value,
+    matrix: Value,
+    down: Value,
+    along: Value,
+    rows: Value,
+    at: Value,
+    to: Value,
 ) -> None:
     """Write at `to` the row at `at` times a matrix with the strides `down` and `along`."""
 
-    def terms(i: Any) -> list[Any]:
+    def terms(i: Value) -> list[Value]:
         value, weights = code.get(rows, code.add(at, i)), code.gep(matrix, [code.mul(i, down)])
         entries = (code.load(code.gep(weights, [code.mul(j, along)])) for j in targets)
         return [code.both(best, value, weight) for weight in entries]
 
-    def step(i: Any, sums: list[Any]) -> list[Any]:
+    def step(i: Value, sums: list[Value]) -> list[Value]:
         return [code.either(best, a, b) for a, b in zip(sums, terms(i), strict=True)]
 
     with _groups(code, n) as targets:
@@ -48,14 +55,14 @@ def multiply(
 
 
 @operation(types.void, WIDTH // 2)
-def add_pairs(code: Code, n: Any, before: Any, after: Any, pairs: Any) -> None:
+def add_pairs(code: Code, n: Value, before: Value, after: Value, pairs: Value) -> None:
     """Add the outer products of each row of a tile and the next row of another.
 
     `pairs` has a partial sum for each pair of states, half as wide as the tiles.
     """
 
-    def step(t: Any, sums: list[Any]) -> list[Any]:
-        def get(tile: Any, row: Any, state: Any, half: int) -> Any:
+    def step(t: Value, sums: list[Value]) -> list[Value]:
+        def get(tile: Value, row: Value, state: Value, half: int) -> Value:
             position = code.mul(code.add(code.mul(row, n), state), INT64(2))
             return code.get(tile, code.add(position, INT64(half)))
 
@@ -75,8 +82,8 @@ def add_pairs(code: Code, n: Any, before: Any, after: Any, pairs: Any) -> None:
 
 @operation(width=WIDTH)
 def best_source(
-    code: Code, n: Any, matrix: Any, rows: Any, at: Any, targets: Any, ends: Any
-) -> Any:
+    code: Code, n: Value, matrix: Value, rows: Value, at: Value, targets: Value, ends: Value
+) -> Value:
     """Find the first state that is best in the row at `at`, with its weight to the lane's target.
 
     The lanes of `targets` and of the result hold the bits of integers. The lanes flagged in `ends`
@@ -85,7 +92,7 @@ def best_source(
     states = code.bitcast(targets, code.ints)
     columns = [code.gep(matrix, [code.extract_element(states, INT32(k))]) for k in range(WIDTH)]
 
-    def step(i: Any, so_far: list[Any]) -> list[Any]:
+    def step(i: Value, so_far: list[Value]) -> list[Value]:
         weights, (top, found) = code.floats(ir.Undefined), so_far
         for lane, column in enumerate(columns):
             weight = code.load(code.gep(column, [code.mul(i, n)]))
