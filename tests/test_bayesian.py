@@ -339,7 +339,7 @@ def test_pipelines_and_files(model, series, tmp_path):
     assert np.mean((pipeline.fit(series).predict(series) == "high") == STATES) > 0.9
     assert np.isfinite(cross_val_score(pipeline, series, cv=2)).all()
     hmmkit.save(model, tmp_path / "model")
-    loaded = hmmkit.load(tmp_path / "model", trusted=[BayesianHMM])
+    loaded = hmmkit.load(tmp_path / "model")
     assert loaded.score(series) == model.score(series)
     assert not [name for name in vars(loaded) if name.startswith("_")]
 

@@ -15,6 +15,25 @@ from scipy.special import ndtri
 from hmmkit.engine.arrays import Floats
 
 _BLOCK_VALUES = 1 << 20
+_MOST_R_HAT, _LEAST_SIZE = 1.05, 100
+
+
+def trouble(draws: dict[str, Floats]) -> str | None:
+    """Say in plain words why the draws of some parameters cannot be trusted, if they cannot."""
+    found = {name: diagnose(values) for name, values in draws.items()}
+    r_hat, worst = max((np.fmax.reduce(d["r_hat"], initial=1), n) for n, d in found.items())
+    size, fewest = min((np.fmin.reduce(d["ess_bulk"], initial=np.inf), n) for n, d in found.items())
+    if r_hat > _MOST_R_HAT:
+        return (
+            f"The chains disagree about {worst} (R-hat {r_hat:.2f}), so the results cannot be "
+            "trusted yet. Raise n_draws, or try fewer states or stronger priors."
+        )
+    if size < _LEAST_SIZE:
+        return (
+            f"The draws of {fewest} are worth only {size:.0f} independent ones, too few for a "
+            "steady interval. Raise n_draws."
+        )
+    return None
 
 
 def diagnose(draws: Floats) -> dict[str, Floats]:

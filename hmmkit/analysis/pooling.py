@@ -1,13 +1,38 @@
-"""A forecast that is the average of those of several models."""
+"""Answers of several models, pooled one model at a time, so that memory ignores their number."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
 
 import numpy as np
 
 from hmmkit.analysis.forecast import Forecast
+from hmmkit.data.sequences import ages
 from hmmkit.emissions.blend import Blend
+from hmmkit.engine.arrays import Floats, Ints
+
+
+def average(arrays: Iterator[Floats], *, logs: bool = False) -> Floats:
+    """Give the mean of some arrays; if they are `logs`, its logarithm."""
+    total, count = np.array(next(arrays)), 1
+    for array in arrays:
+        (np.logaddexp if logs else np.add)(total, array, out=total)
+        count += 1
+    return total - np.log(count) if logs else total / count
+
+
+@np.errstate(invalid="ignore")
+def predictive(densities: Iterator[Floats], offsets: Ints) -> Floats:
+    """Pool each step's log-density, with the models weighted by its sequence so far."""
+    age = ages(offsets)
+    begins = np.arange(len(age)) - age
+
+    def so_far(steps: Floats) -> Floats:
+        sums = np.append(0, np.where(steps > -np.inf, steps, 0).cumsum())
+        return np.where(steps > -np.inf, sums[1:] - sums[begins], -np.inf)
+
+    totals = average(map(so_far, densities), logs=True)
+    return np.where(totals > -np.inf, totals - np.where(age, np.roll(totals, 1), 0), totals)
 
 
 class PooledForecast(Forecast):

@@ -11,21 +11,20 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from hmmkit import engine
-from hmmkit.analysis.axes import Axes, labelled_axes
-from hmmkit.analysis.convergence import diagnose
+from hmmkit.analysis import draws
+from hmmkit.analysis.convergence import trouble
 from hmmkit.analysis.forecast import Forecast
-from hmmkit.analysis.pooling import PooledForecast
-from hmmkit.analysis.summary import Summary, listed_slots
+from hmmkit.analysis.pooling import PooledForecast, average, predictive
+from hmmkit.analysis.summary import Summary
 from hmmkit.chains.base import Chain
 from hmmkit.checks import RandomState, check_count, check_level, generator
-from hmmkit.data.sequences import Data, Sequences, Shaped, ages, object_array
+from hmmkit.data.sequences import Data, Sequences, Shaped, object_array
 from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Array, Floats
 from hmmkit.estimators.hmm import HMM
 from hmmkit.estimators.queries import Queries
 from hmmkit.learning.bags import is_bag
 from hmmkit.learning.bayes import gibbs
-from hmmkit.model.component import walk
 from hmmkit.model.constraints import Choice
 from hmmkit.model.model import Inputs, Model
 
@@ -36,7 +35,6 @@ _AVERAGED = 400  # Draws, evenly spread, that an answer for each step is average
 _FORECAST_VALUES, _FEWEST_FORECASTS = 4_000_000, 10  # A long forecast takes fewer.
 _UNROLLED = 1000  # Components for each state, where an emission reads its own past.
 _MOST_CHAINS, _MOST_SWEEPS = 1000, 10_000_000
-_MOST_R_HAT, _LEAST_SIZE = 1.05, 100
 _TOL = 1e-6  # Of the fit from which the chains start.
 _PASSED_ON = "emission n_states chain start n_init startprob_init transmat_init states fixed shared"
 
@@ -142,30 +140,12 @@ class BayesianHMM(Queries):
         sequences = best.fit(X, y)._read(X)
         batch = best._model.read(sequences).keep()
         model, self.draws_ = gibbs.sample(best._model, batch, shape, n_warmup, rng, self.n_jobs)
-        self._keep(_moved(model, _means(model, self.draws_)), best.state_names_)
+        self._keep(mean := draws.mean_model(model, self.draws_), best.state_names_)
         self._note_columns(sequences)
-        self._check_convergence()
-        return self
-
-    def _check_convergence(self) -> None:
-        found = {name: diagnose(_flat(draws)) for name, draws in self.draws_.items()}
-        r_hats = {name: np.fmax.reduce(d["r_hat"], initial=1) for name, d in found.items()}
-        sizes = {name: np.fmin.reduce(d["ess_bulk"], initial=np.inf) for name, d in found.items()}
-        worst, fewest = max(r_hats, key=r_hats.__getitem__), min(sizes, key=sizes.__getitem__)
-        message = None
-        if r_hats[worst] > _MOST_R_HAT:
-            message = (
-                f"The chains disagree about {worst} (R-hat {r_hats[worst]:.2f}), so the results "
-                "cannot be trusted yet. Raise n_draws, or try fewer states or stronger priors."
-            )
-        elif sizes[fewest] < _LEAST_SIZE:
-            message = (
-                f"The draws of {fewest} are worth only {sizes[fewest]:.0f} independent ones, too "
-                "few for a steady interval. Raise n_draws."
-            )
+        if (message := trouble(draws.unwrapped(mean, self.draws_))) is not None:
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self.converged_ = message is None
-        if message is not None:
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
 
     def _as_hmm(self, model: Model) -> HMM:
         hmm = self._plain()
@@ -180,8 +160,8 @@ class BayesianHMM(Queries):
     def _drawn(self, numbers: Sequence[int] | Array) -> Iterator[HMM]:
         for number in numbers:
             at = divmod(number, self.draws_["startprob"].shape[1])
-            values = {name: draws[at].copy() for name, draws in self.draws_.items()}
-            yield self._as_hmm(_moved(self._model.copy(), values))
+            values = {name: each[at] for name, each in self.draws_.items()}
+            yield self._as_hmm(draws.with_values(self._model, values))
 
     def models(self, n: int | None = None) -> Iterator[HMM]:
         """Yield each draw as a fitted `HMM`, or at most `n` that are evenly spread."""
@@ -194,7 +174,7 @@ class BayesianHMM(Queries):
         return (hmm._model.inputs(batch, ended=ended) for hmm in self.models(_AVERAGED))
 
     def _posteriors(self, sequences: Sequences) -> Floats:
-        return _average(inputs.posteriors(self.n_jobs) for inputs in self._each_inputs(sequences))
+        return average(inputs.posteriors(self.n_jobs) for inputs in self._each_inputs(sequences))
 
     def predict(self, X: Data, *, method: str = "viterbi") -> Shaped:
         """Label each step with a state.
@@ -227,10 +207,9 @@ class BayesianHMM(Queries):
         if is_bag(X):
             return self._lazily("filter", X)
         each = self._each_inputs(sequences := self._read(X), ended=False)
-        shares = _average(i.collapse(engine.filtered(*i[:4], n_jobs=self.n_jobs)) for i in each)
+        shares = average(i.collapse(engine.filtered(*i[:4], n_jobs=self.n_jobs)) for i in each)
         return sequences.per_step(shares, self.states_)
 
-    @np.errstate(invalid="ignore")
     def score_samples(self, X: Data) -> Shaped:
         """Give the posterior predictive log-density of each observation given those before it.
 
@@ -240,18 +219,9 @@ class BayesianHMM(Queries):
         """
         if is_bag(X):
             return self._lazily("score_samples", X)
-        sequences, n = self._read(X), min(self._count(), _AVERAGED)
-        begins = np.arange(sequences.n_steps) - (age := ages(sequences.offsets))
-        totals = np.full(sequences.n_steps, -np.inf)
-        for inputs in self._each_inputs(sequences):
-            steps = engine.step_log_likelihood(*inputs[:4], n_jobs=self.n_jobs)
-            sums = np.append(0, np.where(steps > -np.inf, steps, 0).cumsum())
-            so_far = np.where(steps > -np.inf, sums[1:] - sums[begins], -np.inf)
-            totals = np.logaddexp(totals, so_far - np.log(n))
-        densities = np.where(
-            totals > -np.inf, totals - np.where(age, np.roll(totals, 1), 0), totals
-        )
-        return sequences.per_step(densities, "log_density")
+        each = self._each_inputs(sequences := self._read(X))
+        densities = (engine.step_log_likelihood(*i[:4], n_jobs=self.n_jobs) for i in each)
+        return sequences.per_step(predictive(densities, sequences.offsets), "log_density")
 
     def _totals(self, X: Data, y: Data = None) -> dict[str, float]:
         if is_bag(X):
@@ -259,10 +229,10 @@ class BayesianHMM(Queries):
         sequences = self._read(X)
         if y is not None:
             sequences.check_length(y)
-        totals = np.array(-np.inf)
-        for inputs in self._each_inputs(sequences):
-            totals = np.logaddexp(totals, engine.log_likelihood(*inputs[:4], n_jobs=self.n_jobs))
-        total = (totals - np.log(min(self._count(), _AVERAGED))).sum()
+        each = self._each_inputs(sequences)
+        total = average(
+            (engine.log_likelihood(*i[:4], n_jobs=self.n_jobs) for i in each), logs=True
+        ).sum()
         return {"log_likelihood": float(total), "n_steps": sequences.n_steps}
 
     def score(self, X: Data, y: Data = None) -> float:
@@ -303,20 +273,6 @@ class BayesianHMM(Queries):
             return PooledForecast(found)
         return object_array([*map(PooledForecast, zip(*found, strict=True))])  # type: ignore[return-value]
 
-    def _listed(self) -> Floats:
-        """Give the draws of a summary's rows, of shape (n_chains, n_draws, n_rows)."""
-        parts = [_flat(self.draws_[name]) for name in listed_slots(self._model)]
-        return np.concatenate(parts, axis=2)
-
-    def _centred(self) -> Floats:
-        """Give `_listed` with each angle within half a turn of its mean."""
-        draws, begin = self._listed(), 0
-        for slot in listed_slots(self._model).values():
-            part, means = draws[:, :, begin : (begin := begin + slot.values.size)], slot.values
-            if slot.parameter.domain == "angle":
-                part[:] = means.ravel() + slot.parameter.range.difference(part, means.ravel())
-        return draws
-
     def summary(self, X: Data = None, *, errors: bool = True, level: float = 0.95) -> Summary:
         """Describe the posterior in tables.
 
@@ -335,21 +291,17 @@ class BayesianHMM(Queries):
         -------
         Summary
         """
-        summary, draws = self._as_hmm(self._model).summary(X), self._centred()
-        if not errors:
-            return summary
-        lower, upper = _ends(draws.reshape(-1, draws.shape[2]), check_level(level))
-        spread = {
-            "std_error": (draws - draws[0, 0]).std(axis=(0, 1)),
-            "lower": lower,
-            "upper": upper,
-        }
-        return replace(summary, parameters=summary.parameters.assign(**spread, **diagnose(draws)))
+        summary, rows = self._as_hmm(self._model).summary(X), draws.listed(self._model, self.draws_)
+        more = draws.describe(rows, check_level(level)) if errors else {}
+        return replace(summary, parameters=summary.parameters.assign(**more))
 
     def covariance(self, X: Data = None) -> pd.DataFrame:
         """Give the posterior covariance of the rows of ``summary().parameters``."""
-        index, draws = self.summary(X, errors=False).parameters.index, self._centred()
-        return pd.DataFrame(np.cov(draws.reshape(-1, len(index)).T), index, index)
+        index, rows = (
+            self.summary(X, errors=False).parameters.index,
+            draws.listed(self._model, self.draws_),
+        )
+        return pd.DataFrame(np.cov(rows.reshape(-1, len(index)).T), index, index)
 
     def interval(  # type: ignore[override]
         self,
@@ -364,7 +316,8 @@ class BayesianHMM(Queries):
         X : ignored
             `HMM.interval` needs it. Here ``interval(function)`` is enough.
         function : callable
-            Takes a fitted `HMM`, and gives a number or an array. It is called for each draw.
+            Takes a fitted `HMM`, and gives a number or an array. It is called for each draw, or
+            for fewer if it gives very many values.
         level : float, default=0.95
 
         Returns
@@ -377,7 +330,7 @@ class BayesianHMM(Queries):
         first = np.array(chosen(next(self.models())), dtype=float)
         # A function of every step would otherwise take memory for each draw and step.
         most = max(_FORECAST_VALUES // max(first.size, 1), _AVERAGED // 2)
-        return _ends(np.array([chosen(hmm) for hmm in self.models(most)], dtype=float), level)
+        return draws.ends(np.array([chosen(hmm) for hmm in self.models(most)], dtype=float), level)
 
     def to_arviz(self) -> "xarray.Dataset":
         """Give the draws as ArviZ's functions take them. This needs the ``arviz`` extra.
@@ -387,54 +340,6 @@ class BayesianHMM(Queries):
         xarray.Dataset
             A variable for each parameter, over ``chain``, ``draw`` and its own labelled axes.
         """
-        import xarray
-
-        self._check_fitted()
-        n_chains, n_draws = self.draws_["startprob"].shape[:2]
-        labels: Axes = {"chain": [*range(n_chains)], "draw": [*range(n_draws)]}
-        known = vars(self).get("feature_names_in_", range(self.n_features_in_))
-        variables = {}
-        for name, axes in labelled_axes(
-            self._model, self.states_.tolist(), pd.Index(known)
-        ).items():
-            variables[name] = ("chain", "draw", *axes), self.draws_[name]
-            labels |= axes
-        return xarray.Dataset(variables, labels)
-
-
-def _flat(draws: Floats) -> Floats:
-    return draws.reshape(*draws.shape[:2], draws[0, 0].size)
-
-
-def _ends(draws: Floats, level: float) -> tuple[Floats, Floats]:
-    lower, upper = np.quantile(
-        draws, ((1 - level) / 2, (1 + level) / 2), 0, method="closest_observation"
-    )
-    return lower, upper
-
-
-def _average(arrays: Iterator[Floats]) -> Floats:
-    total, count = next(arrays).copy(), 1
-    for count, array in enumerate(arrays, 2):  # noqa: B007
-        total += array
-    return total / count
-
-
-def _means(model: Model, draws: gibbs.Draws) -> gibbs.Draws:
-    """Average the draws; angles around the circle, and constants without any rounding."""
-    means = {}
-    for name, slot in model.slots().items():
-        values, first = draws[name], draws[name][0, 0]
-        if slot.parameter.domain == "angle":
-            means[name] = np.angle(np.exp(1j * values).mean(axis=(0, 1)))
-        else:
-            means[name] = first + (values - first).mean(axis=(0, 1))
-    return means
-
-
-def _moved(model: Model, values: gibbs.Draws) -> Model:
-    for name, slot in model.slots().items():
-        slot.assign(values[name])
-    for part in *walk(model.emission), model.chain:
-        part.refresh()
-    return model
+        states, names = self.states_.tolist(), range(self.n_features_in_)
+        columns = pd.Index(vars(self).get("feature_names_in_", names))
+        return draws.as_dataset(self._model, self.draws_, states, columns)
