@@ -151,6 +151,16 @@ def test_textbook_posteriors_of_one_state(kind, prior, X, expected, general):
     assert_mean(model.draws_[kind.learns[0].name], expected)
 
 
+def test_a_subclass_with_another_prior_does_not_inherit_the_draw():
+    class Informed(Gaussian):
+        def log_prior(self):
+            return -float(np.sum((self.means_ - 5) ** 2)) / 2
+
+    emission = Informed(covariances_init=[1])
+    model = sampled(emission, np.array([0.5, 1, 1.5]), 1, 300, fixed=["covariances"])
+    assert_mean(model.draws_["means"], (5 + 3) / 4)
+
+
 def test_gaps_in_rows_keep_their_uncertainty(rng):
     X = rng.normal(size=(200, 2))
     X[20:, 1] = np.nan

@@ -211,8 +211,10 @@ class Elliptical(Family):
             return 0.0
         return wishart.log_density(self, self.prior_, self._whiteners())
 
-    def prior_gradient(self) -> dict[str, Floats]:
-        """Differentiate the prior, as the likelihood of its imagined rows."""
+    def prior_gradient(self) -> dict[str, Floats] | None:
+        """Differentiate the prior as the likelihood of its imagined rows, unless it is another."""
+        if type(self).log_prior is not Elliptical.log_prior:
+            return None
         flat = {each.name: np.zeros(getattr(self, each.attribute).shape) for each in self.learns}
         return flat | Elliptical._slopes(self, self._imagined())
 
