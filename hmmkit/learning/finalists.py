@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from hmmkit.data.batch import Batch, merge
+from hmmkit.engine.arrays import dense
 from hmmkit.learning import ordering
 from hmmkit.learning.collapse import are_fleeting
 from hmmkit.learning.data import Data
@@ -14,11 +15,12 @@ from hmmkit.learning.em import Run
 from hmmkit.learning.problem import Problem
 from hmmkit.learning.progress import Progress
 from hmmkit.learning.race import Race
-from hmmkit.learning.search import CLEAR, Search
-from hmmkit.learning.starts import Start, Starts
+from hmmkit.learning.search import CLEAR, STEPS_PER_MOVE, Search
+from hmmkit.learning.starts import Start, Starts, blur
 from hmmkit.model.model import Model
 
 _SAMPLE_STEPS, _LARGEST_SAMPLE = 8000, 200_000
+_FEW_STATES = 16
 _FEW_STEPS = 3000  # On fewer, several optima can be finished on another chain at little cost.
 _FRESH_STARTS, _RACED_PASSES = 3, 100  # For an emission with a memory.
 
@@ -51,7 +53,19 @@ def search(
     if sampled and (outliers := data.outliers(best, sample)) is not None:
         again = Search(problem, plain, merge([sample, outliers]), rng, progress).run(best)
         runs.append(again.best.run)
-    return [(ordering.numbered(problem, run.model, sample, rng), run.history) for run in runs]
+    found = [(ordering.numbered(problem, run.model, sample, rng), run.history) for run in runs]
+    sparse_moves = data.n_steps < STEPS_PER_MOVE * best.n_states**2
+    if sparse_moves and best.n_states > _FEW_STATES and problem.n_init is None:
+        found.append((_evened(found[0][0]), []))
+    return found
+
+
+def _evened(model: Model) -> Model:
+    """Even out the rare moves, which otherwise keep each doubtful step where a start put it."""
+    even, moves = model.copy(), dense(model.chain.transmat_)
+    stays = np.diag(moves.diagonal())
+    even.chain.initialize(stays + blur(moves - stays, 20.0) / 21, None)
+    return even
 
 
 def _contenders(problem: Problem, race: Race, data: Data) -> list[Run]:

@@ -72,6 +72,8 @@ class Moves:
         costs, overlaps = engine.expected_counts(*inputs[:4], collect=_survey, n_jobs=1).collected
         # The chance that two drawn paths differ at a step. If it is high, the scores mean little.
         self.ambiguity = overlaps.sum() / sample.n_steps
+        # A state of few steps may owe its seeming worth to moves that were fitted to it alone.
+        costs = np.minimum(costs, [*map(len, self.members)])
         deletions = [Merge(cost, state, state) for state, cost in enumerate(costs.tolist())]
         self.splits = self._splits(rng)
         self.merges = sorted(self._merges() + deletions * (self.n > 1 and not starts.ordered))

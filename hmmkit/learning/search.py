@@ -15,6 +15,7 @@ from hmmkit.model.model import Model
 
 _ROUND, _MOST_STARTS = 4, 24
 CLEAR = 10.0  # Nats by which an optimum must lead to leave no doubt.
+STEPS_PER_MOVE = 12  # With fewer for each pair of states, most moves are seen once or never.
 _AMBIGUOUS = 0.2  # The share of the steps on which two paths from the posterior differ.
 # Nanoseconds of passes, by `_work`, after which only promising moves are tried, and then none.
 _BUDGET, _UTMOST = 3e9, 3e11
@@ -92,7 +93,9 @@ class Search:
     def _doubt(self) -> int:
         """Count signs of a rugged likelihood: close rivals, overlapping states, and few steps."""
         close = sum(self.race.same <= loss < CLEAR for loss in self.race.losses())
-        return close + self.ambiguous + 2 * (self.sample.n_steps < 12 * self.n_states**2)
+        return (
+            close + self.ambiguous + 2 * (self.sample.n_steps < STEPS_PER_MOVE * self.n_states**2)
+        )
 
     def _is_settled(self, raced: int) -> bool:
         """Tell whether more starts are unlikely to do better."""
@@ -134,8 +137,6 @@ class Search:
         margin = 5 * (CLEAR + self.race.best.run.model.emission.n_parameters() / self.n_states)
         self.secure = not batches and all(swap.promise < -margin for swap in swaps)
         close = [swap for swap in swaps if swap.promise > -margin]
-        if thorough and self._affords(40):
-            batches += [swaps[:3] if self._doubt() else close[:3], close[3:6]]
-        elif thorough:
-            batches.append(close[:3])
+        if thorough:
+            batches += [swaps[:3] if self._doubt() and self._affords(40) else close[:3], close[3:6]]
         return [batch for batch in batches if batch]

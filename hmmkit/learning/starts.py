@@ -23,9 +23,9 @@ WINDOWS = (12, 40, 5)
 _UNSEEN_MOVES = 0.05
 
 
-def blur(moves: Floats) -> Floats:
+def blur(moves: Floats, share: float = _UNSEEN_MOVES) -> Floats:
     """Spread a little of each state's moves over all, so that EM can find those that it lacks."""
-    return moves + moves.sum(axis=1, keepdims=True) * _UNSEEN_MOVES / len(moves)
+    return moves + moves.sum(axis=1, keepdims=True) * share / len(moves)
 
 
 class Starts:
