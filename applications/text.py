@@ -2,24 +2,35 @@
 
 import io
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import TYPE_CHECKING, BinaryIO, TextIO
 
-import chardet
+from chardetng_py import EncodingDetector
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# A few words are too little evidence among all of chardet's encodings, so it gets a short list.
-CHINESE = (*_UNICODE, "gb18030", "big5hkscs")
-COMMON = (*CHINESE, "cp932", "cp949", "cp1250", "cp1251", "cp1252")
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+CHINESE = ("UTF-8", "gb18030", "Big5")
 
 _SAMPLE_BYTES = 200_000
-# Figures say nothing of the encoding, and in a table they drown the few words that do.
-# They are cut by pairs of bytes, which keeps UTF-16 aligned.
-_FIGURES = re.compile(rb'(?<![\x80-\xff])(?:[-\d\s.,;:/"]{2}){3,}')
-_HARMLESS = bytes.maketrans(b"\x1a\x1b", b"  ")  # DOS's end of file, and terminal colours
+_MARK = "\ufeff"
+# UTF-32's mark begins with UTF-16's, so it comes first.
+_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8", "gb18030")
+# The detector uses the web's names, which stand for Windows' code pages.
+_CODECS = {"Big5": "cp950", "Shift_JIS": "cp932", "EUC-KR": "cp949", "windows-874": "cp874"}
+
+
+class EncodingError(ValueError):
+    """A source's encoding is unknown or wrong. `problem` says so without naming an option."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.problem} Name its encoding with --encoding, or save it as UTF-8 text."
 
 
 class _Arrivals(io.RawIOBase):
@@ -31,10 +42,25 @@ class _Arrivals(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        data = self._read(len(buffer))
-        buffer[: len(data)] = data
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        data = self._read(len(view))
+        view[: len(data)] = data
         return len(data)
+
+
+def _detect(sample: bytes, candidates: Container[str] | None) -> str | None:
+    """Give the codec that a byte order mark declares, or else the one that chardetng finds."""
+    for codec in _MARKED:
+        if sample.startswith(_MARK.encode(codec)):
+            return codec
+    detector = EncodingDetector()
+    detector.feed(sample, last=False)
+    found = detector.guess(tld=None, allow_utf8=True)
+    # The detector names an encoding for any bytes, even a spreadsheet's.
+    if b"\0" in sample or (candidates is not None and found not in candidates):
+        return None
+    return _CODECS.get(found, found)
 
 
 @contextmanager
@@ -42,7 +68,7 @@ def open_text(
     source: str | os.PathLike[str] | BinaryIO,
     encoding: str | None = None,
     *,
-    candidates: Iterable[str] = COMMON,
+    candidates: Container[str] | None = None,
     errors: str = "strict",
 ) -> Iterator[TextIO]:
     """Open text for reading in a ``with`` block, with any line ending read as a newline.
@@ -55,8 +81,8 @@ def open_text(
         A stream, such as ``sys.stdin.buffer``, is left open.
     encoding : str, optional
         By default it is detected from the first 200 kB, or from a pipe's first delivery.
-    candidates : iterable of str
-        The encodings that detection chooses among.
+    candidates : tuple of str, optional
+        The only encodings to accept from detection, by the web's names, such as `CHINESE`.
     errors : str
         What to do with bytes that do not decode, as in :func:`open`.
 
@@ -79,24 +105,15 @@ def open_text(
             except OSError as error:
                 raise ValueError(f"Cannot open {name}: {error.strerror}.") from error
         data = io.BufferedReader(_Arrivals(source), _SAMPLE_BYTES)
-        if encoding is None:
-            words = _FIGURES.sub(b"  ", data.peek()).translate(_HARMLESS)
-            found = chardet.detect(words, include_encodings=candidates, no_match_encoding=None)
-            encoding = found["encoding"]
-        if encoding is None:
-            raise ValueError(
-                f"{name} is not text in a usual encoding. Unpack an archive, save a spreadsheet "
-                "as CSV, or give the encoding option."
-            )
-        # What starts as ASCII may go on as UTF-8, and this codec also drops a byte order mark.
-        codec = "utf-8-sig" if encoding.lower() in {"ascii", "utf-8", "utf8"} else encoding
+        sample = data.peek()
+        if (encoding := encoding or _detect(sample, candidates)) is None:
+            raise EncodingError(f"{name} is not text, or its encoding cannot be told.")
         try:
-            text = io.TextIOWrapper(data, encoding=codec, errors=errors)
+            mark = _MARK.encode(encoding, "ignore")
         except LookupError:
             raise ValueError(f"{encoding!r} is not the name of an encoding.") from None
+        data.read(len(mark) if sample.startswith(mark) else 0)
         try:
-            yield stack.enter_context(text)
+            yield stack.enter_context(io.TextIOWrapper(data, encoding, errors))
         except UnicodeDecodeError as error:
-            raise ValueError(
-                f"{name} is not all {encoding} text. Name its encoding with the encoding option."
-            ) from error
+            raise EncodingError(f"{name} is not all {encoding} text.") from error

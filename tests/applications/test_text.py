@@ -7,7 +7,7 @@ from hmmkit_apps.text import CHINESE, open_text
 
 SIMPLIFIED = "今天天气很好，我们去公园散步。\n研究生命的起源。\n"
 TRADITIONAL = "今天天氣很好，我們去公園散步。\n研究生命的起源。\n"
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 
 
 def read(source, *arguments, **options):
@@ -23,6 +23,7 @@ def read(source, *arguments, **options):
         (SIMPLIFIED, "gbk"),
         (SIMPLIFIED + "𠀀\n", "gb18030"),
         (TRADITIONAL, "big5"),
+        (TRADITIONAL + "約翰‧史密斯付了€20～30。\n", "cp950"),
     ],
     ids=lambda value: value if value.isascii() else "",
 )
@@ -70,6 +71,35 @@ def test_a_named_encoding_is_used_and_drops_the_byte_order_mark():
     assert read(io.BytesIO("é".encode("utf-8-sig")), "UTF-8") == "é"
 
 
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])
+def test_a_byte_order_mark_is_dropped(encoding, named):
+    data = f"\ufeff{SIMPLIFIED}".encode(encoding)
+    assert read(io.BytesIO(data), encoding if named else None) == SIMPLIFIED
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"), [("日期,收盘", "gbk"), ("Дата,Цена", "cp1251"), ("日付,終値", "cp932")]
+)
+def test_figures_do_not_drown_a_tables_few_words(names, encoding):
+    text = f"{names}\n" + "2020-01-02,101.5\n" * 5000
+    assert read(io.BytesIO(text.encode(encoding))) == text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "plain words".encode("utf-16-le"),
+        "Привет, как дела у вас сегодня?".encode("cp1251"),
+        SIMPLIFIED.encode() + b"\xff" + SIMPLIFIED.encode(),
+    ],
+    ids=["UTF-16 without a mark", "not Chinese", "damaged UTF-8"],
+)
+def test_what_cannot_be_told_is_not_guessed(data):
+    with pytest.raises(ValueError, match="--encoding"):
+        read(io.BytesIO(data), candidates=CHINESE)
+
+
 def test_empty_input_is_empty_text():
     assert read(io.BytesIO()) == ""
 
@@ -83,5 +113,5 @@ def test_bad_input_gets_a_message(tmp_path):
         read(io.BytesIO(b"\x89PNG\r\n\x1a\n" + bytes(range(256))))
     with pytest.raises(ValueError, match="not the name of an encoding"):
         read(io.BytesIO(b"a"), "klingon")
-    with pytest.raises(ValueError, match="encoding option"):
+    with pytest.raises(ValueError, match="not all utf-8 text.*--encoding"):
         read(io.BytesIO(SIMPLIFIED.encode("gbk")), "utf-8")

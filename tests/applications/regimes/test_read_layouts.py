@@ -151,7 +151,6 @@ def test_date_spellings(tmp_path, spelling):
     [
         ("utf-8-sig", "Date;Ouverture;Clôture"),
         ("utf-16", "Date;Ouverture;Clôture"),
-        ("utf-16-le", "Date;Open;Close"),
         ("cp1252", "Date;Ouverture;Clôture"),
         ("cp1252", "Fecha;Máximo;Último"),
         ("cp1252", "Datum;Eröffnung;Stängningskurs"),
