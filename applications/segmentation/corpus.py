@@ -13,7 +13,10 @@ from .arrays import Array
 from .tags import from_cuts
 from .units import CUT, find_units
 
-_CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}")
+_CONLLU_ROW = re.compile(
+    r"(?P<index>\d+)((?P<kind>[-.])(?P<last>\d+))?\t(?P<form>[^\t]*)(\t[^\t]*){7}\t(?P<notes>[^\t]*)"
+)
+_NO_SPACE = "SpaceAfter=No"
 
 
 class Corpus(NamedTuple):
@@ -46,6 +49,7 @@ def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> li
     Returns
     -------
     list of lists of str
+        Where CoNLL-U marks a space between two words, as in New York, " " stands between them.
     """
     with open_text(path, encoding, candidates=CHINESE) as file:
         lines = [line.rstrip("\n").strip("\ufeff\x1a") for line in file]
@@ -57,18 +61,31 @@ def read_corpus(path: str | os.PathLike[str], encoding: str | None = None) -> li
 
 
 def _conllu_sentences(lines: list[str], path: object) -> Iterator[list[str]]:
+    # A file that never says where a space is missing does not record its spacing at all.
+    is_spaced = any(_NO_SPACE in line for line in lines)
     words: list[str] = []
+    spaced, range_end = False, 0
     for number, line in enumerate(map(str.strip, lines), 1):
         if not line or line.startswith("#"):
             continue
         if not (row := _CONLLU_ROW.fullmatch(line)):
             raise ValueError(f"Line {number} of {path} lacks the ten columns of CoNLL-U.")
-        index, form = line.split("\t")[:2]
-        if index == "1":
+        if row["kind"] == ".":  # An empty node is not in the text.
+            continue
+        index = int(row["index"])
+        if index == 1 and not range_end:
             yield words
-            words = []
-        if not row[1]:  # Ranges and empty nodes repeat or add to the words.
-            words.append(form)
+            words, spaced = [], False
+        if spaced:
+            words.append(" ")
+        if row["kind"] or not range_end:  # A range gives the spacing of all its words.
+            space_after = is_spaced and _NO_SPACE not in row["notes"]
+        if row["kind"]:
+            range_end = int(row["last"])
+        else:
+            words.append(row["form"])
+            range_end *= index < range_end
+        spaced = space_after and not range_end
     yield words
 
 

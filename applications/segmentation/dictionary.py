@@ -1,9 +1,10 @@
 """Reading word lists."""
 
+import io
 import os
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from ..text import CHINESE, open_text
 
@@ -28,9 +29,11 @@ def read_dictionary(source: Source, encoding: str | None = None) -> list[Entry]:
 
     As in jieba, a frequency of 0 means that the entry is no word.
     """
-    if isinstance(source, str | os.PathLike):
-        with open_text(source, encoding, candidates=CHINESE) as lines:
-            entries = [_parse(line.strip("\ufeff").strip()) for line in lines]
+    if isinstance(source, str | os.PathLike | io.RawIOBase | io.BufferedIOBase):
+        with open_text(cast(BinaryIO, source), encoding, candidates=CHINESE) as lines:
+            return read_dictionary(lines)
+    if hasattr(source, "read"):
+        entries = [_parse(line.strip("\ufeff").strip()) for line in source]
     elif isinstance(source, Iterable):
         entries = [Entry(word) for word in source]
     else:

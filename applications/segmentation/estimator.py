@@ -1,7 +1,7 @@
 """The scikit-learn estimator."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -161,6 +161,9 @@ class Segmenter(Saved, BaseEstimator):
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "user_dict" and (isinstance(value, Iterator) or hasattr(value, "read")):
+            # An open file can be read only once, may soon be closed, and cannot be saved or cloned.
+            value = [entry.word for entry in read_dictionary(value)]
         super().__setattr__(name, value)
         self.__dict__.pop("_cutter", None)
         if name == "user_dict":
