@@ -1,15 +1,14 @@
-"""From a treebank's fine words to those that readers expect, guided by a word list."""
+"""Coarse words for a model that learnt only fine ones, guided by its word list."""
 
 import numpy as np
 
 from hmmkit.engine import kernel
 
-from .arrays import Array
+from .arrays import Flags, Ints, Records
 from .lexicon import KIND_SHIFT, KINDS, LEVEL, LONGEST
 from .loops import inner
 from .symbols import DATE, NUMBER, NUMERAL, PUNCTUATION, SMALL_NUMBER, YEAR
-from .tags import B, E
-from .trie import ABSENT, ROOT, VALUE, child, may_have
+from .trie import ROOT, child, facts_of
 from .units import CUT, FREE
 
 # Levels of frequency: about one word in 8 million, in 500,000 and in 4,000.
@@ -21,14 +20,10 @@ _ORDINAL, _YEAR, _MONTH, _DAY = map(ord, "第年月日")
 
 
 @inner
-def _listed(lexicon: Array, symbols: Array, begin: int, end: int) -> int:
+def _listed(lexicon: Records, symbols: Ints, begin: int, end: int) -> int:
     """Give the facts of a word, or 0 unless the word list has it."""
-    node = ROOT
-    for t in range(begin, end):
-        node = child(lexicon, node, symbols[t])
-        if node == ABSENT:
-            return 0
-    return lexicon[node, VALUE] if lexicon[node, VALUE] >> KIND_SHIFT else 0
+    facts = facts_of(lexicon, symbols, begin, end)
+    return facts if facts >> KIND_SHIFT else 0
 
 
 @inner
@@ -44,7 +39,7 @@ def _is_one_word(facts: int, length: int, n_long: int) -> bool:
 
 @inner
 def _best_join(
-    lexicon: Array, symbols: Array, gaps: Array, bounds: Array, k: int
+    lexicon: Records, symbols: Ints, gaps: Ints, bounds: Ints, k: int
 ) -> tuple[int, int]:
     """Find the longest common word made of word `k` and the next ones: its last word and level."""
     begin, node = bounds[k], ROOT
@@ -54,19 +49,17 @@ def _best_join(
         if end - begin > LONGEST or (last > k and gaps[start] == CUT):
             break
         for t in range(start, end):
-            if t > begin and not may_have(lexicon, node, symbols[t]):
-                return best, level
             node = child(lexicon, node, symbols[t])
-            if node == ABSENT:
-                return best, level
-        facts, n_long = lexicon[node, VALUE], n_long + (end - start > 1)
+        if not lexicon[node].parent:
+            break
+        facts, n_long = lexicon[node].facts, n_long + (end - start > 1)
         if last > k and _is_one_word(facts, end - begin, n_long):
             best, level = last, facts & LEVEL
     return best, level
 
 
 @inner
-def _is_quantity(symbols: Array, classes: Array, begin: int, middle: int, end: int) -> bool:
+def _is_quantity(symbols: Ints, classes: Ints, begin: int, middle: int, end: int) -> bool:
     """Tell whether two words are one date or number, as 2000/年, 3/万 and 第/3 are."""
     first, last = classes[symbols[middle - 1]], symbols[end - 1]
     if end - middle == 1 and middle - begin == 1 and symbols[begin] == _ORDINAL:
@@ -84,38 +77,35 @@ def _is_quantity(symbols: Array, classes: Array, begin: int, middle: int, end: i
 
 
 @kernel
-def coarsen(tags: Array, symbols: Array, gaps: Array, classes: Array, lexicon: Array) -> Array:
-    """Give whether a coarse word ends at each step."""
-    ends = tags >= E
-    bounds = np.zeros(len(tags) + 1, np.intp)
-    n_words = _split(tags, symbols, gaps, lexicon, ends, bounds)
-    _join(symbols, gaps, classes, lexicon, ends, bounds[: n_words + 1])
-    return ends
+def coarsen(bounds: Ints, symbols: Ints, gaps: Ints, classes: Ints, lexicon: Records) -> Ints:
+    """Turn the steps at which fine words begin, and the last step, into those of coarse words."""
+    begins = np.zeros(len(symbols), np.bool_)
+    begins[bounds] = True
+    _split(symbols, gaps, lexicon, bounds, begins)
+    _join(symbols, gaps, classes, lexicon, np.flatnonzero(begins), begins)
+    return np.flatnonzero(begins).astype(np.int32)
 
 
 @inner
-def _split(
-    tags: Array, symbols: Array, gaps: Array, lexicon: Array, ends: Array, bounds: Array
-) -> int:
-    """Part function words that the list does not join, such as 都是, and list the words' bounds."""
-    n_words = 0
-    for t in range(len(tags)):
-        if tags[t] == B and tags[t + 1] == E and gaps[t + 1] == FREE:
-            ends[t] = not _listed(lexicon, symbols, t, t + 2) and (
-                min(
-                    _listed(lexicon, symbols, t, t + 1) & LEVEL,
-                    _listed(lexicon, symbols, t + 1, t + 2) & LEVEL,
-                )
-                >= _FUNCTION_WORD
+def _split(symbols: Ints, gaps: Ints, lexicon: Records, bounds: Ints, begins: Flags) -> None:
+    """Part function words that the list does not join, such as 都是."""
+    for k in range(len(bounds) - 1):
+        t = bounds[k]
+        if (
+            bounds[k + 1] == t + 2
+            and gaps[t + 1] == FREE
+            and not _listed(lexicon, symbols, t, t + 2)
+        ):
+            first, second = (
+                _listed(lexicon, symbols, t, t + 1),
+                _listed(lexicon, symbols, t + 1, t + 2),
             )
-        bounds[n_words + 1] = t + 1
-        n_words += ends[t]
-    return n_words
+            begins[t + 1] = min(first & LEVEL, second & LEVEL) >= _FUNCTION_WORD
 
 
 @inner
 def _join(
-    symbols: Array, gaps: Array, classes: Array, lexicon: Array, ends: Array, bounds: Array
+    symbols: Ints, gaps: Ints, classes: Ints, lexicon: Records, bounds: Ints, begins: Flags
 ) -> None:
     """Join words from left to right."""
     k = 0
@@ -131,5 +121,5 @@ def _join(
             if last == k + 1 and _best_join(lexicon, symbols, gaps, bounds, last)[1] > level:
                 last = k
         for joined in range(k + 1, last + 1):
-            ends[bounds[joined] - 1] = False
+            begins[bounds[joined]] = False
         k = last + 1

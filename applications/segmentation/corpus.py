@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..text import CHINESE, open_text
-from .arrays import Array
+from .arrays import Ints, to_codes
 from .tags import from_cuts
 from .units import CUT, find_units
 
@@ -32,8 +32,8 @@ class Corpus(NamedTuple):
         The segmenter's word list, in the form that the built-in scorers use.
     """
 
-    symbols: Array
-    tags: Array
+    symbols: Ints
+    tags: Ints
     words: dict[str, int]
 
 
@@ -106,9 +106,9 @@ def as_sentences(sentences: Iterable[Iterable[str]]) -> list[list[str]]:
     return checked
 
 
-def tag_sentences(sentences: list[list[str]]) -> tuple[Array, Array]:
+def tag_sentences(sentences: list[list[str]]) -> tuple[Ints, Ints]:
     """Give the symbols and tags of sentences, which are read just as raw text will be."""
     words = list(chain.from_iterable([*sentence, "\0"] for sentence in sentences))[:-1]
-    units = find_units("".join(words))
+    units = find_units(to_codes("".join(words)))
     cuts = np.isin(units.starts, np.cumsum([len(word) for word in words]))
     return units.symbols, from_cuts(cuts | (units.gaps == CUT))

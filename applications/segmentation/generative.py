@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from .arrays import Array
-from .features import PAIR, PREVIOUS, THIS, UNKNOWN_SYMBOL
+from .arrays import Floats, Ints
+from .features import PAIR, PREVIOUS, THIS
+from .layout import UNKNOWN_SYMBOL
 from .tags import N_ARCS, SOURCES, TARGETS, to_arcs
 
 
-def _count(groups: Array, columns: Array, shape: tuple[int, int]) -> Array:
+def _count(groups: Ints, columns: Ints, shape: tuple[int, int]) -> Ints:
     return np.bincount(groups * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def _plain(counts: Array) -> Array:
+def _plain(counts: Ints) -> Floats:
     """Give P(symbol, tag | previous tag) from counts of shape (n_symbols, N_ARCS).
 
     A last row is added for unknown symbols.
@@ -24,7 +25,7 @@ def _plain(counts: Array) -> Array:
     return np.asarray((by_tag / by_tag.sum(axis=0))[:, TARGETS] * moves.ravel())
 
 
-def plain_table(rows: Array, tags: Array, n_rows: int) -> Array:
+def plain_table(rows: Ints, tags: Ints, n_rows: int) -> Floats:
     """Score log P(tag | previous tag) + log P(symbol | tag)."""
     known, symbol = np.unique(rows[1:, THIS], return_inverse=True)
     table = np.zeros((n_rows, N_ARCS), np.float32)
@@ -33,7 +34,7 @@ def plain_table(rows: Array, tags: Array, n_rows: int) -> Array:
     return table
 
 
-def context_table(rows: Array, tags: Array, n_rows: int, discount: float) -> Array:
+def context_table(rows: Ints, tags: Ints, n_rows: int, discount: float) -> Floats:
     """Score log P(symbol, tag | previous symbol, previous tag), with Kneser-Ney smoothing.
 
     That is the sum of three terms: the plain model's, the share that the previous symbol leaves

@@ -1,10 +1,14 @@
 """Printing the words of a text file, line by line and in bounded memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from json.encoder import encode_basestring
 from typing import TextIO
 
-from .cutter import BLOCK, Cutter, split_at
+from .cutter import BLOCK, Cutter
+from .search import Parts
+from .strings import split_at
 
 
 def cut_lines(cutter: Cutter, file: TextIO) -> Iterator[Iterable[list[str]]]:
@@ -23,24 +27,50 @@ def cut_lines(cutter: Cutter, file: TextIO) -> Iterator[Iterable[list[str]]]:
             yield (split_at(*part) for part in cutter.stream(pieces(line)))
 
 
-def write_delimited(line: Iterable[list[str]], out: TextIO, delimiter: str) -> None:
-    """Write a line's words, except white space."""
-    lead = ""
-    for words in line:
-        if text := delimiter.join(filter(str.strip, words)):
-            out.write(lead + text)
-            lead = delimiter
-    out.write("\n")
+@dataclass
+class Printer:
+    """Writes lines of words, each word either after its `parts` or with its tag, if asked."""
 
+    out: TextIO
+    delimiter: str
+    parts: Parts | None = None
+    tagger: Callable[[list[str]], list[str]] | None = None
 
-def write_json(line: Iterable[list[str]], out: TextIO) -> None:
-    """Write a line as a JSON array of all its words, with their offsets in characters."""
-    out.write("[")
-    end = 0
-    for words in line:
-        items = [""] if end and words else []
-        for word in words:
-            start, end = end, end + len(word)
-            items.append(f'{{"word": {encode_basestring(word)}, "start": {start}, "end": {end}}}')
-        out.write(", ".join(items))
-    out.write("]\n")
+    def write_delimited(self, line: Iterable[list[str]]) -> None:
+        """Write a line's words, except white space."""
+        lead = ""
+        for words in line:
+            if self.parts:
+                words = self.parts.add_to(words)[0]
+            if self.tagger:
+                tagged = zip(words, self.tagger(words), strict=True)
+                words = [f"{word}/{tag}" for word, tag in tagged if word.strip()]
+            if text := self.delimiter.join(filter(str.strip, words)):
+                self.out.write(lead + text)
+                lead = self.delimiter
+        self.out.write("\n")
+
+    def write_json(self, line: Iterable[list[str]]) -> None:
+        """Write a line as a JSON array of all its words, with their offsets in characters."""
+        self.out.write("[")
+        done = 0
+        for words in filter(None, line):
+            bounds = list(accumulate(map(len, words), initial=done))
+            spans: Iterable[Iterable[int]] = pairwise(bounds)
+            if self.parts:
+                words, offsets = self.parts.add_to(words)
+                spans = (offsets + done).tolist()
+            tags = (
+                [f', "tag": {encode_basestring(tag)}' for tag in self.tagger(words)]
+                if self.tagger
+                else None
+            )
+            items = [
+                f'{{"word": {encode_basestring(word)}, "start": {start}, "end": {end}{tag}}}'
+                for word, (start, end), tag in zip(
+                    words, spans, tags or [""] * len(words), strict=True
+                )
+            ]
+            self.out.write(", " * bool(done) + ", ".join(items))
+            done = bounds[-1]
+        self.out.write("]\n")

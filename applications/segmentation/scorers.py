@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,11 +10,11 @@ from tqdm import trange
 from hmmkit.saved import Saved
 
 from . import generative, perceptron
-from .arrays import Array
+from .arrays import Floats, Ints, Numbers
 from .corpus import Corpus
 from .features import feature_rows
-from .symbols import CLASSES
-from .weights import Weights, index_grams, quantise, vocabulary
+from .tags import N_ARCS
+from .weights import Vocabulary, Weights, index, index_grams, quantise
 
 _DISCOUNT = 0.85
 
@@ -23,7 +22,7 @@ _DISCOUNT = 0.85
 class Scorer(Saved, BaseEstimator):
     """The base of scorers. A plugin takes its settings in ``__init__`` and defines `learn`."""
 
-    def learn(self, corpus: Corpus) -> Callable[[Array], Array]:
+    def learn(self, corpus: Corpus) -> Callable[[Ints], Numbers]:
         """Learn from tagged text.
 
         Parameters
@@ -39,9 +38,9 @@ class Scorer(Saved, BaseEstimator):
         raise NotImplementedError(f"{type(self).__name__} must define learn(corpus).")
 
 
-def _counted(corpus: Corpus, estimate: Callable[..., Array], *settings: float) -> Weights:
-    (grams, n_rows), no_words = index_grams(corpus.symbols), vocabulary()
-    rows = feature_rows(corpus.symbols, CLASSES, grams.trie, no_words.trie)
+def _counted(corpus: Corpus, estimate: Callable[..., Floats], *settings: float) -> Weights:
+    (grams, n_rows), no_words = index_grams(corpus.symbols), Vocabulary.of({})
+    rows = feature_rows(corpus.symbols, index(grams, no_words)[0])
     return Weights(quantise(estimate(rows, corpus.tags, n_rows, *settings)), grams, no_words)
 
 
@@ -97,7 +96,7 @@ class Perceptron(Scorer):
         margin: float = 30,
         dropout: float = 0.2,
         generative_weight: float = 0.2,
-        random_state: Any = 0,
+        random_state: int | np.random.Generator | None = 0,
         verbose: bool = False,
     ) -> None:
         self.epochs = epochs
@@ -119,9 +118,8 @@ class Perceptron(Scorer):
         rows, lexicon = perceptron.held_out_rows(corpus, grams)
         epochs = trange(self.epochs, desc="Training", unit="pass", disable=not self.verbose)
         rng = np.random.default_rng(self.random_state)
-        table = perceptron.train(
-            corpus, rows, n_rows, epochs, float(self.margin), self.dropout, rng
-        )
+        start = np.zeros((n_rows, N_ARCS), np.float32)
+        table = perceptron.train(corpus, rows, start, epochs, float(self.margin), self.dropout, rng)
         counted = generative.context_table(rows, corpus.tags, n_rows, _DISCOUNT)
         return Weights(quantise(table + self.generative_weight * counted), grams, lexicon)
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from .arrays import Array, to_codes
+from .arrays import N_CODES, Ints, to_codes
 
 # Control characters are all read as EDGE, which frees their codes. The first four stand alone.
 EDGE, FOREIGN, SIGN, PERCENTAGE, SMALL_NUMBER, YEAR, NUMBER = range(7)
@@ -18,8 +18,8 @@ N_CLASSES = 12
 _HAN_BLOCKS = (0x3005, 0x3008), (0x3400, 0xA000), (0xF900, 0xFB00), (0x20000, 0x40000)
 
 
-def _make_classes() -> Array:
-    classes = np.full(0x110000, PUNCTUATION, np.uint8)
+def _make_classes() -> Ints:
+    classes = np.full(N_CODES, PUNCTUATION, np.uint8)
     for begin, end in _HAN_BLOCKS:
         classes[begin:end] = HAN
     classes[: NUMBER + 1] = range(NUMBER + 1)
@@ -33,9 +33,9 @@ CLASSES = _make_classes()
 
 
 @cache
-def folding() -> Array:
+def folding() -> Ints:
     """Give each code point's symbol, the same for either width, letter case and script."""
-    table = np.arange(0x110000, dtype=np.int32)
+    table = np.arange(N_CODES, dtype=np.int32)
     with files(__package__).joinpath("variants.npz").open("rb") as file, np.load(file) as variants:
         table[variants["traditional"]] = variants["simplified"]
     table[ord("a") : ord("z") + 1] = range(ord("A"), ord("Z") + 1)

@@ -113,5 +113,5 @@ def test_bad_input_gets_a_message(tmp_path):
         read(io.BytesIO(b"\x89PNG\r\n\x1a\n" + bytes(range(256))))
     with pytest.raises(ValueError, match="not the name of an encoding"):
         read(io.BytesIO(b"a"), "klingon")
-    with pytest.raises(ValueError, match="not all utf-8 text.*--encoding"):
+    with pytest.raises(ValueError, match=r"not all utf-8 text.*--encoding"):
         read(io.BytesIO(SIMPLIFIED.encode("gbk")), "utf-8")

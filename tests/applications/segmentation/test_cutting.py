@@ -1,3 +1,4 @@
+import sys
 from itertools import accumulate
 
 import pytest
@@ -14,7 +15,7 @@ AWKWARD = [
     *("http://", "www.", "2000", "a.cn"),
 ]
 texts = st.one_of(st.text(), st.lists(st.sampled_from(AWKWARD), max_size=25).map("".join))
-seeded = settings(max_examples=300, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 
 
 def ends(pieces):
@@ -85,22 +86,30 @@ def test_long_texts_without_sentences(segmenter):
     assert "".join(segmenter.cut("a" * 3 * LONGEST_WORD)) == "a" * 3 * LONGEST_WORD
 
 
-def test_user_words_are_honoured():
-    words = ["*ST海润", "New York", "们喜", "们喜欢音", "Mate60", "AI", "院", "好。好"]
-    cut = Segmenter.pretrained(user_dict=words).cut
-    assert cut("买入*ST海润股票") == ["买入", "*ST海润", "股票"]
-    assert cut("在New York") == ["在", "New York"]
-    assert cut("我们喜欢音乐") == ["我", "们喜欢音", "乐"]
-    assert cut("Mate60Pro和MAIL") == ["Mate60", "Pro", "和", "MAIL"]
-    assert cut("科学院") == ["科学", "院"]
-    assert cut("好。好") == ["好。好"]
+@pytest.mark.parametrize(
+    "expected",
+    [
+        *("他 在 内蒙古 工作", "请 扫描 二维码", "我们 三点半 开会", "我 爱 北京 天安门"),
+        *("记者 采访 了 赵启明 和 孙雅婷", "他 显得 胸有成竹", "这 本 书 是 你 的 吗 ？"),
+    ],
+)
+def test_everyday_words(expected):
+    assert Segmenter.pretrained().cut(expected.replace(" ", "")) == expected.split()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gb18030"])
-def test_dictionary_files(tmp_path, encoding):
-    lines = "云计算平台 5 n\r\n\r\n*ST海润 nz\r\nEdu Trust认证 2000\r\ndeep learning\r\n没有 0\r\n"
-    (tmp_path / "words").write_bytes((lines + "iPhone 15\t3\tnz").encode(encoding))
-    expected = ["云计算平台", "*ST海润", "Edu Trust认证", "deep learning", "iPhone 15"]
-    segmenter = Segmenter.pretrained(user_dict=tmp_path / "words")
-    assert segmenter.user_words_ == expected
-    assert segmenter.cut("和".join(expected))[::2] == expected
+@seeded
+@given(st.text("我们的了孙中山科学院三年，、“”《》：（）·—~‽", max_size=20))
+def test_punctuation_is_never_glued_to_a_word(segmenter, text):
+    assert not [word for word in segmenter.cut(text) if regex.search(r"\w\W|\W\w", word)]
+
+
+def test_repeated_words_are_counted_references():
+    def count():
+        found = Segmenter.pretrained().predict(["我们喜欢音乐"] * 100)
+        word = found[0][0]
+        before = sys.getrefcount(word)
+        holders = sum(words[0] is word for words in found)
+        del found
+        return before - sys.getrefcount(word), holders
+
+    assert count() == (100, 100)

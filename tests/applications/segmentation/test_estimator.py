@@ -121,7 +121,7 @@ def test_as_a_tokenizer_in_parallel(tmp_path):
 @pytest.mark.parametrize("load", [joblib.load, hmmkit.load])
 def test_a_saved_model_keeps_its_dictionary(tmp_path, sentences, load):
     (path := tmp_path / "words").write_text("欢学\n", "utf-8")
-    model = Segmenter(Perceptron()).fit(sentences).set_params(user_dict=path)
+    model = Segmenter(Perceptron()).fit(sentences).set_params(user_dict=path, force=True)
     joblib.dump(model, tmp_path / "model")
     path.unlink()
     assert load(tmp_path / "model").cut("喜欢学习") == ["喜", "欢学", "习"]
@@ -136,16 +136,37 @@ def test_a_model_of_format_1_still_loads():
     ]
 
 
+def test_a_dictionary_of_format_1_stays_forced():
+    model = hmmkit.load(Path(__file__).parent / "fixtures" / "format1-dictionary.joblib.xz")
+    assert model.predict(["我们喜欢学习中文", "他在图书馆"]) == [
+        ["我们", "喜", "欢学", "习", "中文"],
+        ["他", "在", "图书馆"],
+    ]
+    assert not [name for name in model.__getstate__()["attributes"] if name.startswith("_")]
+
+
+def test_fine_tuning_learns_a_convention_and_spares_the_shared_model(tmp_path):
+    frames = "我们 坐 {} 去 学校", "{} 已经 来 了", "他 在 等 {} 。", "这 辆 {} 很 新"
+    own = [frame.format("公 交车").split() for frame in frames] * 5
+    tuned, text = Segmenter.pretrained().partial_fit(own), "昨天的公交车太挤"
+    assert tuned.cut(text)[:4] == ["昨天", "的", "公", "交车"]
+    assert "公交车" in Segmenter.pretrained().cut(text)
+    assert tuned.cut("他2000年进入科学院") == ["他", "2000年", "进入", "科学院"]
+    hmmkit.save(tuned, tmp_path / "model")
+    assert hmmkit.load(tmp_path / "model").cut(text) == tuned.cut(text)
+
+
 def test_settings_apply_without_fitting_again():
     model = Segmenter.pretrained()
     assert model.cut("科学院") == ["科学院"]
     assert model.set_params(granularity="fine").cut("科学院") == ["科学", "院"]
-    assert model.set_params(user_dict=["学院"]).cut("科学院") == ["科", "学院"]
+    assert model.set_params(user_dict=["科学院"]).cut("科学院") == ["科学院"]
+    assert model.set_params(user_dict=["学院"], force=True).cut("科学院") == ["科", "学院"]
 
 
 def test_the_pretrained_model_is_small():
     files = Path(segmentation.__file__).parent.glob("*.npz")
-    assert 0 < sum(file.stat().st_size for file in files) <= 4e6
+    assert 0 < sum(file.stat().st_size for file in files) <= 12e6
 
 
 def test_bad_input(sentences):

@@ -4,6 +4,7 @@ import pytest
 from sklearn.base import clone
 
 from hmmkit_apps.segmentation import Segmenter, read_corpus
+from hmmkit_apps.segmentation.dictionary import read_dictionary
 
 
 def conllu(*rows):
@@ -16,6 +17,22 @@ def test_an_open_file_is_read_as_its_path_would_be(opened):
         segmenter = Segmenter.pretrained(user_dict=file)
     assert segmenter.user_words_ == clone(segmenter).user_words_ == ["云原生平台", "New York"]
     assert segmenter.cut("New York的云原生平台") == ["New York", "的", "云原生平台"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("云计算 3000 n", "云计算,3000,n", "云计算;3000;n", '"云计算","3000","n"'),
+        *("云计算\t3,000\tn", "云计算\t3 000\tn", "云计算\t3.0E+03\tn", '"云计算"\t"3000"\t"n"'),
+    ],
+)
+def test_a_dictionary_from_a_spreadsheet(line):
+    assert read_dictionary(io.StringIO(line)) == [("云计算", 3000, "n")]
+
+
+@pytest.mark.parametrize("word", ["你好,世界", "1,000", "卖1,000", "Hello,World", '"引号"'])
+def test_a_word_keeps_its_own_commas_and_quotes(word):
+    assert read_dictionary(io.StringIO(word)) == [(word, 1, "")]
 
 
 def test_conllu_keeps_its_spacing(tmp_path):

@@ -42,6 +42,39 @@ def test_a_long_line_in_both_forms():
     assert blank == []
 
 
+def test_forcing(tmp_path):
+    (path := tmp_path / "words").write_text("研究生\n起源 0", "utf-8")
+    assert run("segment", "-u", path, stdin="研究生命起源") == "研究 生命 起 源\n"
+    assert run("segment", "-u", path, "--force", stdin="研究生命起源") == "研究生 命 起 源\n"
+
+
+def test_tags_search_and_keywords(tmp_path):
+    assert (
+        run("segment", "--tags", stdin="我们 喜欢音乐\n\n") == "我们/PRON 喜欢/VERB 音乐/NOUN\n\n"
+    )
+    tagged = json.loads(run("segment", "--tags", "--json", stdin="音乐"))
+    assert tagged == [{"word": "音乐", "start": 0, "end": 2, "tag": "NOUN"}]
+    assert run("segment", "--search", stdin="去科学院") == "去 科学 学院 科学院\n"
+    line = "去科学院。" * BLOCK
+    items = json.loads(run("segment", "--search", "--json", stdin=line))
+    assert [line[item["start"] : item["end"]] for item in items] == [
+        *("去", "科学", "学院", "科学院", "。")
+    ] * BLOCK
+    (path := tmp_path / "stop").write_text("熊猫", "utf-8")
+    text = "熊猫吃竹子。\n熊猫很可爱。"
+    assert run("segment-keywords", "-n", 1, stdin=text).split()[::2] == ["熊猫"]
+    assert "熊猫" not in run("segment-keywords", "--stop-words", path, stdin=text)
+
+
+def test_tuning_a_model(tmp_path, sentences):
+    first, second, model = (tmp_path / name for name in ("first", "second", "model"))
+    first.write_text("\n".join(map(" ".join, sentences)), "utf-8")
+    second.write_text("我们 去 图书 馆\n图书 馆 很 好\n" * 10, "utf-8")
+    run("segment-train", first, "-o", model)
+    run("segment-tune", second, "-m", model, "-o", tmp_path / "tuned")
+    assert run("segment", "-m", tmp_path / "tuned", stdin="老师去图书馆") == "老师 去 图书 馆\n"
+
+
 def test_a_binary_file_is_refused():
     with pytest.raises(ValueError, match="not text"):
         run("segment", stdin=b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
@@ -59,7 +92,7 @@ def test_train_on_conllu_then_score_and_cut(tmp_path, sentences):
     run("segment-train", corpus, "-o", model)
     assert run("segment-score", corpus, "-m", model).count("100.00%") == 3
     assert run("segment", "-m", model, stdin="老师去图书馆") == "老师 去 图书馆\n"
-    with pytest.raises(ValueError, match="is an input"):
+    with pytest.raises(ValueError, match="would be overwritten"):
         run("segment-train", corpus, "-o", corpus)
 
 
