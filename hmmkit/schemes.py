@@ -50,7 +50,7 @@ class Grammar(NamedTuple):
         """Rule out, in place, the labels that cannot end a sequence; `offsets` may reach beyond."""
         if not self.last.all():
             ends = offsets[slice(*offsets.searchsorted((0, len(scores)), "right"))]
-            scores[np.ix_(ends - 1, ~self.last)] = -np.inf
+            scores[(ends - 1)[:, None], np.flatnonzero(~self.last)] = -np.inf
 
     def faults(self, path: Ints, offsets: Ints) -> Mask:
         """Mark the steps at which a path, which is -1 where unknown, breaks a rule."""

@@ -162,3 +162,14 @@ def test_what_is_too_large_is_refused_within_a_cap_on_memory():
     messages = done.stdout.splitlines()
     assert len(messages) == 6, done.stderr
     assert all("limit" in message or "up to" in message for message in messages)
+
+
+def test_diagonal_covariances_are_told_by_their_shape():
+    assert e.Gaussian.from_params(np.zeros((3, 2)), np.ones((3, 2))).covariance_type == "diag"
+    with pytest.raises(ValueError, match="covariance_type"):
+        e.StudentT.from_params(np.zeros((2, 2)), np.ones((2, 2)), 4)
+
+
+def test_an_iterator_gets_its_spelling():
+    with pytest.raises(ValueError, match=r"list\(X\)"):
+        HMM(e.Gaussian()).fit(rows for rows in split(ROWS, [300, 300]))

@@ -4,7 +4,7 @@ The container decides. An array, Series, DataFrame or flat list is one sequence.
 1-D object array or Series of those, a groupby or a 3-D array is many.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, compress, pairwise
 from operator import attrgetter, itemgetter
@@ -195,6 +195,10 @@ class Sequences:
         if library := frames.library_of(X):
             self.library = library
             return frames.to_pandas(X)
+        if isinstance(X, Iterator):
+            raise ValueError(
+                f"{name} is an iterator, which can be read only once. Pass list({name})."
+            )
         if not isinstance(X, (*_CONTAINERS, tuple, range)):
             return np.asarray(X)
         listed = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim == 1)

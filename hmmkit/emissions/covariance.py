@@ -7,6 +7,7 @@ Inside, covariances are stacked: of shape (n_states, n_features, n_features), or
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hmmkit.engine.arrays import Floats, Ints, Mask
 from hmmkit.model.component import Component
@@ -32,6 +33,19 @@ def declarations(axis: str) -> dict[str, Parameter]:
 def unknown_type(kind: object) -> ValueError:
     """Make the error for a wrong `covariance_type`."""
     return ValueError(f"covariance_type must be one of {list(declarations(''))}, not {kind!r}.")
+
+
+def type_of(means: ArrayLike, covariances: ArrayLike) -> str:
+    """Tell diagonal covariances from full ones by their shape, and refuse what could be either."""
+    shape = np.shape(means)
+    if len(shape) < 2 or shape[1] == 1 or np.ndim(covariances) == 3:
+        return "full"
+    if np.shape(covariances) != shape or shape[0] == shape[1]:
+        raise ValueError(
+            f"covariances of the shape {np.shape(covariances)} are not full ones. Give their "
+            'covariance_type: "diag", "tied" or "spherical".'
+        )
+    return "diag"
 
 
 def from_variances(kind: str, variances: Floats, n_states: int, n_rows: int) -> Floats:

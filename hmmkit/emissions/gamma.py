@@ -53,7 +53,7 @@ class Gamma(Exponential):
         return cls(shapes_init=shapes, scales_init=scales).adopt_given()
 
     def _check_support(self, X: Floats) -> None:
-        refuse(X, X <= 0, "Gamma takes only positive values")
+        refuse(X, X <= 0, "Gamma takes only positive values (and ZeroInflated zeros too)")
 
     def _set_defaults(self, X: Floats, n_states: int) -> None:
         means = column_means(X) + 1e-300

@@ -8,6 +8,7 @@ from scipy import stats
 
 from hmmkit.emissions import wishart
 from hmmkit.emissions.base import Marginal
+from hmmkit.emissions.covariance import type_of
 from hmmkit.emissions.elliptical import Elliptical
 from hmmkit.model.component import Statistics
 from hmmkit.model.memo import derived
@@ -68,10 +69,14 @@ class Gaussian(Elliptical):
 
     @classmethod
     def from_params(
-        cls, means: ArrayLike, covariances: ArrayLike, covariance_type: str = "full"
+        cls, means: ArrayLike, covariances: ArrayLike, covariance_type: str | None = None
     ) -> Self:
-        """Build from known values, shaped as the attributes, or flat for one feature."""
-        return cls(covariance_type, means_init=means, covariances_init=covariances).adopt_given()
+        """Build from known values, shaped as the attributes, or flat for one feature.
+
+        Full and diagonal covariances are told by their shape, unless that is ambiguous.
+        """
+        kind = covariance_type or type_of(means, covariances)
+        return cls(kind, means_init=means, covariances_init=covariances).adopt_given()
 
     @derived("origins_")
     def _completed(self) -> Statistics:

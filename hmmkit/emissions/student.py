@@ -10,6 +10,7 @@ from scipy import stats as scipy_stats
 from scipy.special import digamma, gammaln
 
 from hmmkit.emissions.base import Marginal
+from hmmkit.emissions.covariance import type_of
 from hmmkit.emissions.elliptical import Elliptical
 from hmmkit.emissions.family import shape_statistics, shape_step
 from hmmkit.emissions.quadratic import log_kernel
@@ -78,10 +79,14 @@ class StudentT(Elliptical):
         means: ArrayLike,
         covariances: ArrayLike,
         dofs: ArrayLike,
-        covariance_type: str = "full",
+        covariance_type: str | None = None,
     ) -> Self:
-        """Build from known values, shaped as the attributes, or flat for one feature."""
-        model = cls(covariance_type, means_init=means, covariances_init=covariances, dofs_init=dofs)
+        """Build from known values, shaped as the attributes, or flat for one feature.
+
+        Full and diagonal covariances are told by their shape, unless that is ambiguous.
+        """
+        kind = covariance_type or type_of(means, covariances)
+        model = cls(kind, means_init=means, covariances_init=covariances, dofs_init=dofs)
         return model.adopt_given()
 
     @property
