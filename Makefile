@@ -16,7 +16,10 @@ benchmark: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks.speed
 
 docs: .venv/installed-docs
-	$(BIN)/python docs/build_reference.py
+	rm -rf build/site docs/api docs/gallery
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
+	cp build/site/README.html build/site/index.html
+	@echo Open build/site/index.html
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,9 @@
-"""Balls drawn from three boxes, from chapter 10 of Li Hang's Statistical Learning Methods."""
+"""
+Three boxes
+===========
+
+Balls drawn from three boxes, from chapter 10 of Li Hang's Statistical Learning Methods.
+"""
 
 import numpy as np
 

@@ -1,4 +1,9 @@
-"""Tell which of three dice, with 6, 4 or 8 sides, gave each roll, and what comes next."""
+"""
+Three dice
+==========
+
+Tell which of three dice, with 6, 4 or 8 sides, gave each roll, and what comes next.
+"""
 
 import numpy as np
 

@@ -1,4 +1,9 @@
-"""Guess the weather from someone's moods, by brute force and by Viterbi."""
+"""
+Weather from moods
+==================
+
+Guess the weather from someone's moods, by brute force and by Viterbi.
+"""
 
 from itertools import product
 
