@@ -1,6 +1,7 @@
 """Sphinx settings for `make docs`. The source folder is the repository, so links work in both."""
 
 import re
+from pathlib import Path
 
 from sphinx.application import Sphinx
 
@@ -21,7 +22,7 @@ html_title = project
 html_show_copyright = False
 html_copy_source = False
 
-templates_path = ["templates"]
+templates_path = [str(Path(__file__).parent / "templates")]
 default_role = "py:obj"
 autosummary_ignore_module_all = False
 autodoc_typehints = "none"  # The docstrings give types, with shapes.
