@@ -21,12 +21,16 @@ html_theme = "furo"
 html_title = project
 html_show_copyright = False
 html_copy_source = False
+html_show_search_summary = False  # Browsers do not fetch summaries from local files.
 
 templates_path = [str(Path(__file__).parent / "templates")]
 default_role = "py:obj"
 autosummary_ignore_module_all = False
+autosummary_imported_members = True  # Names that load lazily count as imported.
 autodoc_typehints = "none"  # The docstrings give types, with shapes.
 numpydoc_show_class_members = False
+numpydoc_xref_param_type = True
+suppress_warnings = ["ref.ref"]  # Inherited docstrings point into the manual of scikit-learn.
 toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {
