@@ -51,7 +51,6 @@ CONTENTS = """
 {}
 docs/*
 docs/gallery/index
-*
 ```
 """
 
