@@ -29,7 +29,6 @@ autosummary_ignore_module_all = False
 autosummary_imported_members = True  # Names that load lazily count as imported.
 autodoc_typehints = "none"  # The docstrings give types, with shapes.
 numpydoc_show_class_members = False
-numpydoc_xref_param_type = True
 suppress_warnings = ["ref.ref"]  # Inherited docstrings point into the manual of scikit-learn.
 toc_object_entries_show_parents = "hide"
 

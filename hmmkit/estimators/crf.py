@@ -80,7 +80,7 @@ class CRFTagger(Supervised):
         The names of the rows of `coef_`.
     transitions_ : ndarray of shape (n_labels, n_labels)
         The weight of moving from a row's label to a column's; -inf if that is not allowed.
-    history_ : ndarray of shape (n_iter_,)
+    history_ : ndarray of shape (n_iter,)
         The loss at each pass. That of "adagrad" is under dropout and margin, without penalties.
     n_iter_ : int
 

@@ -83,7 +83,7 @@ class HMM(Queries):
     transmat_ : ndarray of shape (n_states, n_states)
     emission_ : Emission
     chain_ : Chain
-    history_ : ndarray of shape (n_iter_,)
+    history_ : ndarray of shape (n_iter,)
         The log-likelihood plus the log-prior at each pass of the best start.
     n_iter_ : int
     converged_ : bool
