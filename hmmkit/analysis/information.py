@@ -57,8 +57,9 @@ class Likelihood:
         """Give the log-likelihood, or NaN where the model is not valid."""
         try:
             with self.moved(step):
-                inputs = self.model.inputs(self.batch)
-                return float(engine.log_likelihood(*inputs[:4], n_jobs=self.n_jobs).sum())
+                inputs, weights = self.model.inputs(self.batch), self.batch.weights
+                totals = engine.log_likelihood(*inputs[:4], n_jobs=self.n_jobs)
+                return float(totals.sum() if weights is None else totals @ weights)
         except ValueError:
             return np.nan
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from hmmkit.data.batch import INDEX
-from hmmkit.data.sequences import Data
+from hmmkit.data.sequences import Data, object_array
 from hmmkit.engine.arrays import Floats
 from hmmkit.learning import steps
 from hmmkit.model.component import Component, Slot
@@ -97,7 +97,10 @@ def parameter_index(model: Model, states: list[Hashable], columns: pd.Index) -> 
         for cell in cells:
             state, *rest = cell if axes[:1] in ((STATE,), (STATE_OR_START,)) else ("all", *cell)
             rows.append((name, state, ", ".join(map(str, rest))))
-    return pd.MultiIndex.from_tuples(rows, names=["parameter", "state", "of"])
+    # With levels in the rows' own order, pandas counts the index as sorted, and selects quickly.
+    coded = [pd.factorize(object_array([row[at] for row in rows])) for at in range(3)]
+    levels = [pd.Index(level.tolist(), tupleize_cols=False) for _, level in coded]
+    return pd.MultiIndex(levels, [codes for codes, _ in coded], names=["parameter", "state", "of"])
 
 
 def _with_errors(table: pd.DataFrame, model: Model, errors: Floats) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from scipy.special import ndtri
 
 from hmmkit.analysis.information import Likelihood, principal_axes
 from hmmkit.analysis.summary import listed_values
-from hmmkit.data.sequences import Data
+from hmmkit.data.batch import Batch
 from hmmkit.engine.arrays import Floats
 from hmmkit.model.component import slots
 
@@ -33,7 +33,7 @@ _NUDGE = 1e-3  # The step of a function's differences, in standard errors.
 class Uncertainty(Generic[Fitted]):
     """The normal approximation to a fitted estimator's parameters, given the data of its fit."""
 
-    def __init__(self, estimator: Fitted, X: Data) -> None:
+    def __init__(self, estimator: Fitted, batch: Batch) -> None:
         model = estimator._model.copy()
         if (count := model.n_parameters()) > MOST_PARAMETERS:
             raise ValueError(
@@ -44,7 +44,6 @@ class Uncertainty(Generic[Fitted]):
                 "Standard errors need a dense transmat. Set transmat_init to an array."
             )
         model.chain.refresh()
-        batch = model.read(estimator._read(X)).keep()
         self.likelihood = Likelihood(model, batch, estimator.n_jobs)
         self.axes = principal_axes(self.likelihood)
         # This one moves with the likelihood's model, and the user's stays as it is.

@@ -1,6 +1,7 @@
 """Any family of ``scipy.stats``."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -18,7 +19,14 @@ from hmmkit.emissions.von_mises import on_circle
 from hmmkit.engine.arrays import Array, Floats, Ints, Mask, add_up
 from hmmkit.model import constraints, given
 from hmmkit.model.component import Slot, Statistics
-from hmmkit.model.numerical import as_quadratic, outer_products, scoring_step
+from hmmkit.model.numerical import (
+    as_quadratic,
+    is_far,
+    outer_products,
+    scoring_step,
+    wild_terms,
+    with_measured_diagonal,
+)
 from hmmkit.model.parameter import Parameter
 from hmmkit.persistence.format import Attributes
 
@@ -215,15 +223,23 @@ class Distribution(Emission):
 
     def statistics(self, X: Floats, weights: Floats) -> Statistics:
         """Give the numerical M-step's quadratic."""
-        arguments, tables, numbers = self._arguments, self._tables(), scoring.locate(self).numbers
+        arguments, tables, coordinates = self._arguments, self._tables(), scoring.locate(self)
+        numbers = coordinates.numbers
         curvature, gradient = np.zeros((*numbers.shape, numbers.shape[1])), np.zeros(numbers.shape)
         unitless = np.array([parameter.domain != "real" for parameter in self.learns])
-        for j, state, values, shares in (counted := list(self._counted(X, weights))):
+        counted, tame = list(self._counted(X, weights)), True
+        for j, state, values, shares in counted:
             own, row = slice(j, None, X.shape[1]), tables[j, state]
-            found = outer_products(arguments.scores(values, row), shares, unitless)
+            found = outer_products(scores := arguments.scores(values, row), shares, unitless)
             curvature[state, own, own], gradient[state, own] = found
             if arguments.support_moves:
                 curvature[state, own, own] += arguments.barrier(values, row, shares)
+            elif (wild := wild_terms(scores, shares)) is not None:
+                curvature[state, own, own] = outer_products(scores, shares * ~wild, unitless)[0]
+                tame = False
+        if not tame or is_far(coordinates, curvature, gradient, weights):
+            terms = partial((twin := self.twin()).log_likelihood, X)
+            curvature = with_measured_diagonal(curvature, scoring.locate(twin), terms, weights)
         # Three arguments or more can trade off along a curved ridge, which a full step leaves.
         if len(self.learns) > 2 and not self.ties_:
             curvature = self._damped(curvature, gradient, numbers, counted)

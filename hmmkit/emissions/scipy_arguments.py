@@ -24,6 +24,7 @@ _MOST_GUESSES = 40
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 # Gauss-Hermite quadrature over quantiles: a centre and a spread even where no moment exists.
 _LEVELS, _WEIGHTS = ndtr(np.array([-1, 0, 1]) * np.sqrt(3)), np.array([1, 4, 1]) / 6
+_CELLS, _CELL_REACH = 1500, 3.0  # Of the grid that stands in for a missing ppf.
 _CURVED = 0.05  # The least change in a shape that needs straightening.
 _NUDGE = 1e-7
 _CLIFF = -10.0  # A standard log-density just inside an end of the support.
@@ -232,8 +233,18 @@ class Arguments:
 
     @np.errstate(all="ignore")
     def _quantiles(self, rows: Floats, levels: Floats = _QUARTILES) -> Floats:
+        if scipy_families.has_only_density(self.family):
+            return np.array([self._summed_quantiles(row, levels) for row in rows]).T
         shapes = {**self.by_name(rows.T), "loc": 0, "scale": 1}
         return np.broadcast_to(self.family.ppf(levels[:, None], **shapes), (len(levels), len(rows)))
+
+    def _summed_quantiles(self, row: Floats, levels: Floats) -> Floats:
+        """Add up the density on a grid. scipy would search among integrals, slowly or in vain."""
+        low, high = self._standard_ends(standard := np.append(row[:LOC], (0, 1))[None])[:, 0]
+        edges = _usual_values(Range(low, high), _CELLS, wide=True, reach=_CELL_REACH)
+        heights = self.log_densities((edges[1:] + edges[:-1]) / 2, standard)[0]
+        masses = np.append(0, np.exp(heights) * np.abs(np.diff(edges))).cumsum()
+        return np.interp(levels if edges[0] < edges[1] else 1 - levels, masses / masses[-1], edges)
 
     @cached_property
     def _grid_quartiles(self) -> Floats:
@@ -270,8 +281,8 @@ class Arguments:
             if self.free[LOC]:
                 rows[:, LOC] = median - rows[:, SCALE] * standard[1]
             rows = rows[np.isfinite(rows).all(axis=1)]
-            for row in rows if self.support_moves else ():
-                self.cover(row[None], least, most, 0.1 / len(x))
+        for row in rows if self.support_moves else ():
+            self.cover(row[None], least, most, 0.1 / len(x))
         return rows[np.maximum(self.log_densities(x, rows), -1e100).sum(axis=1).argmax()]
 
     @np.errstate(all="ignore")
@@ -284,6 +295,7 @@ class Arguments:
             if reaches.max() > -pad or np.isfinite(self.support[side]):
                 continue
             row, (end, other) = rows[k := reaches.argmax()], ends[:: 1 - 2 * side, k]
+            bounds = np.flatnonzero(self.free[:LOC] & (row[:LOC] == end))  # Shapes that are ends.
             if self.free[LOC:].all() and np.isfinite(other):  # The other end stays where it is.
                 row[SCALE] = max(
                     (row[LOC] + row[SCALE] * other - target) / (other - end), row[SCALE]
@@ -292,6 +304,9 @@ class Arguments:
                 row[LOC] = target - row[SCALE] * end
             elif self.free[SCALE] and 0 < (scale := (target - row[LOC]) / end) < np.inf:
                 row[SCALE] = scale
+            for at in bounds if not self.free[LOC:].any() else ():
+                near = (target - sign * pad - row[LOC]) / row[SCALE]
+                row[at] = ends[side, k] = near + sign * margin * abs(near)
         lows, highs = rows[:, LOC] + rows[:, SCALE] * ends
         return not (lows.min() > least or highs.max() < most)
 
@@ -299,9 +314,9 @@ class Arguments:
 _remembered = lru_cache(64)(lambda family, held: Arguments(family, dict(held)))
 
 
-def _usual_values(valid: Range, count: int, wide: bool) -> Floats:
+def _usual_values(valid: Range, count: int, wide: bool, reach: float = 1.0) -> Floats:
     """Spread values over a range. None is a special case, such as the shape 0 or 1."""
-    levels = np.linspace(-1, 1, count) + 0.03
+    levels = np.linspace(-reach, reach, count) + 0.03
     if np.isfinite(valid.low) and np.isfinite(valid.high):
         return np.asarray(valid.low + (valid.high - valid.low) * expit(levels * (7 if wide else 3)))
     if np.isfinite(valid.low) or np.isfinite(valid.high):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.stats import rv_continuous
 
 from hmmkit.engine.arrays import Floats
 
@@ -54,6 +55,12 @@ def values_of(frozen: Frozen) -> dict[str, Floats]:
 def is_circular(family: ScipyFamily, values: Values) -> bool:
     """Tell whether a distribution is one of angles in radians."""
     return family.name in CIRCULAR and bool(np.all(values.get("scale", 1) == 1))
+
+
+def has_only_density(family: ScipyFamily) -> bool:
+    """Tell whether scipy gets a family's quantiles only by integrating its density."""
+    kind = type(family)
+    return bool(kind._cdf is rv_continuous._cdf and kind._ppf is rv_continuous._ppf)
 
 
 def standard_support(family: ScipyFamily, values: Values) -> tuple[Floats, Floats]:

@@ -42,7 +42,10 @@ def statistics(emission: "Emission", X: Table, weights: Floats) -> Statistics:
     """Give the quadratic that approximates the weighted log-likelihood."""
     coordinates = locate(twin := emission.twin())  # Other threads are reading the original.
     scores = _scores(coordinates, twin, X, weights)
-    return numerical.quadratic(coordinates, scores, weights.reshape(-1, coordinates.n_rows))
+    shape = -1, coordinates.n_rows
+    return numerical.quadratic(
+        coordinates, scores, weights.reshape(shape), lambda: twin.log_likelihood(X).reshape(shape)
+    )
 
 
 def update(emission: "Emission", stats: Statistics) -> None:

@@ -19,6 +19,7 @@ from hmmkit.emissions.base import Emission
 from hmmkit.engine.arrays import Array, Floats
 from hmmkit.estimators.callers import refuse_mangled_input
 from hmmkit.learning import steps
+from hmmkit.learning.bags import is_bag
 from hmmkit.learning.em import Run
 from hmmkit.learning.problem import Problem
 from hmmkit.model.component import fresh
@@ -61,6 +62,11 @@ class SequenceEstimator(Saved, BaseEstimator):
         """Pool the input of a fitted model, and check its columns."""
         if "state_names_" not in (known := self.__dict__):
             self._check_fitted()
+        if type(X) is not np.ndarray and is_bag(X):
+            raise TypeError(
+                "This method needs its sequences in memory, not in a Dask bag. Pass X.compute() "
+                "or X.take(n), or call it on each sequence with X.map."
+            )
         sequences = Sequences(X)
         n_features, names = known.get("n_features_in_"), known.get("feature_names_in_")
         given = None if names is None else sequences.columns

@@ -18,10 +18,11 @@ from hmmkit.analysis.uncertainty import Uncertainty
 from hmmkit.checks import RandomState, check_count, check_level, generator
 from hmmkit.data.batch import chunks
 from hmmkit.data.sequences import Data, Sequences, Shaped
-from hmmkit.engine.arrays import Floats
+from hmmkit.engine.arrays import Floats, Ints
 from hmmkit.estimators.base import ModelEstimator
 from hmmkit.estimators.labelling import Labelling
 from hmmkit.learning.bags import add_up, is_bag
+from hmmkit.learning.data import check_weights
 from hmmkit.model.model import Inputs, Model
 
 _MOST_AHEAD = 1_000_000
@@ -77,12 +78,20 @@ class Queries(ModelEstimator, Labelling):
         """Count the free parameters: those that are not fixed, tied or forbidden."""
         return self._model.n_parameters()
 
-    def _figures(self, X: Data) -> dict[str, float]:
+    def _counts(self, X: Data) -> dict[str, float]:
+        """Add to the totals the number of steps at which something was observed."""
         batch, n_observed = self._model.read(self._read(X)), 0
         for steps in chunks(batch.n_steps, len(self.state_names_)):
             scores = self.emission_.log_likelihood(batch.observations[steps])
             n_observed += int(np.count_nonzero(np.einsum("tk->t", np.abs(scores))))
-        total, count = self.log_likelihood(X), self.n_parameters()
+        return self._totals(X) | {"n_observed": n_observed}
+
+    def _figures(self, X: Data) -> dict[str, float]:
+        found, count = (
+            add_up(self._counts, X) if is_bag(X) else self._counts(X),
+            self.n_parameters(),
+        )
+        total, n_observed = found["log_likelihood"], found["n_observed"]
         aic, bic = (cost * count - 2 * total for cost in (2, math.log(max(n_observed, 1))))
         return {"log_likelihood": total, "n_parameters": count, "aic": aic, "bic": bic}
 
@@ -125,8 +134,11 @@ class Queries(ModelEstimator, Labelling):
         ----------
         X : sequence or list of sequences
         steps : int, default=1
-        future : sequence of shape (steps, n_features), optional
-            Rows like those of `X` that hold the coming times, covariates or regression inputs.
+            How far to look ahead. `future` sets this to its number of rows.
+        future : DataFrame, dict, Series, Index or array of shape (steps, n_features), optional
+            The coming times, covariates or regression inputs; a list of those for many sequences.
+            A DataFrame, a dict of columns or a named Series may leave out the modelled columns,
+            but none that the chain reads. An array has NaN for them. An Index holds times.
 
         Returns
         -------
@@ -160,15 +172,35 @@ class Queries(ModelEstimator, Labelling):
         """
         return Stream(self, check_count("lag", lag, 0))
 
-    def summary(self, X: Data = None, *, errors: bool = False) -> Summary:
+    def _known_states(self, sequences: Sequences, y: Data) -> Ints | None:
+        """Give the states that the fit was told, with -1 for the unknown ones."""
+        return None
+
+    def _uncertainty(self, X: Data, y: Data, weights: ArrayLike | None) -> Uncertainty[Self]:
+        batch = self._model.read(sequences := self._read(X)).keep()
+        batch.labels = self._known_states(sequences, y)
+        batch.weights = check_weights(weights, len(sequences.offsets) - 1)
+        return Uncertainty(self, batch)
+
+    def summary(
+        self,
+        X: Data = None,
+        y: Data = None,
+        *,
+        errors: bool = False,
+        sequence_weight: ArrayLike | None = None,
+    ) -> Summary:
         """Describe the model in tables.
 
         Parameters
         ----------
         X : sequence or list of sequences, optional
             Adds the likelihood, AIC and BIC on these data.
+        y : labels, optional
         errors : bool, default=False
-            Adds standard errors and 95% intervals. `X` must then be the data of the fit.
+            Adds standard errors and 95% intervals. `X`, `y` and `sequence_weight` must then be
+            those of the fit, as in `covariance`.
+        sequence_weight : array of shape (n_sequences,), optional
 
         Returns
         -------
@@ -177,15 +209,23 @@ class Queries(ModelEstimator, Labelling):
         if X is None and errors:
             raise ValueError("Standard errors need the data: pass the X of the fit.")
         figures = {} if X is None else self._figures(X)
-        return summarise(self, X, figures, Uncertainty(self, X) if errors else None)
+        uncertainty = self._uncertainty(X, y, sequence_weight) if errors else None
+        return summarise(self, X, figures, uncertainty)
 
-    def covariance(self, X: Data) -> pd.DataFrame:
+    def covariance(
+        self, X: Data, y: Data = None, *, sequence_weight: ArrayLike | None = None
+    ) -> pd.DataFrame:
         """Give the covariance of the parameters' estimates, from the observed information.
 
         Parameters
         ----------
         X : sequence or list of sequences
             The data of the fit.
+        y : labels, optional
+            Those of a tagger's fit. Without them, as many labels are drawn from the tagger's
+            posterior, which gives about the same result if the model is right.
+        sequence_weight : array of shape (n_sequences,), optional
+            Those of the fit.
 
         Returns
         -------
@@ -193,11 +233,18 @@ class Queries(ModelEstimator, Labelling):
             Its rows and its columns are those of ``summary().parameters``. It is NaN for a value
             that is fixed, on the edge of its range, or not determined by the data.
         """
+        covariance = self._uncertainty(X, y, sequence_weight).covariance()
         index = self.summary(X).parameters.index
-        return pd.DataFrame(Uncertainty(self, X).covariance(), index, index)
+        return pd.DataFrame(covariance, index, index)
 
     def interval(
-        self, X: Data, function: Callable[[Self], ArrayLike], level: float = 0.95
+        self,
+        X: Data,
+        function: Callable[[Self], ArrayLike],
+        level: float = 0.95,
+        *,
+        y: Data = None,
+        sequence_weight: ArrayLike | None = None,
     ) -> tuple[Floats, Floats]:
         """Give a confidence interval for any function of the fitted model.
 
@@ -208,6 +255,8 @@ class Queries(ModelEstimator, Labelling):
         function : callable
             Takes a model like this one, and gives a number or an array.
         level : float, default=0.95
+        y, sequence_weight : optional
+            As in `covariance`.
 
         Returns
         -------
@@ -216,4 +265,4 @@ class Queries(ModelEstimator, Labelling):
             They are NaN where the data do not determine it. A parameter on the edge of its range
             counts as known.
         """
-        return Uncertainty(self, X).interval(function, check_level(level))
+        return self._uncertainty(X, y, sequence_weight).interval(function, check_level(level))

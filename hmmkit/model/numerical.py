@@ -23,8 +23,11 @@ Terms = Callable[[], Floats]
 
 # A finite difference should change the terms by about this, whatever the parameter's unit.
 _NUDGE, _LEEWAY = 1e-6, 300.0
+_PRECISION = 1e-2  # A term above the inverse of this must change by more, to outdo its rounding.
 _ENOUGH_TERMS = 300  # To judge that by.
 _OUTLYING = 8.0  # Times the typical score.
+_WILD = 6.0  # Squared scores, as multiples of the squared mean size; a normal has 1.6 to 2.2.
+_FAR = 0.5  # The score statistic for each term, which outer products keep between 0 and 1.
 _RIDGE = 1e-10  # Relative to each value's own curvature; it settles what the data do not.
 _LARGEST_STEP = 2.0  # In a logarithm or an angle, beyond which a quadratic is a poor guide.
 _STRETCH, _SHORTEST, _MOST_TRIES = 4.0, 0.01, 24
@@ -39,6 +42,7 @@ def differences(coordinates: Coordinates, terms: Terms, weights: Floats) -> Floa
     numbers, base = coordinates.numbers, terms()
     some = slice(None, None, 1 + len(base) // _ENOUGH_TERMS)
     shares = weights[some].T / (np.einsum("tk->k", weights[some])[:, None] + 1e-300)
+    coarseness = 1 + _PRECISION * np.abs(np.nan_to_num(base[some].T, posinf=0, neginf=0))
     scores = np.zeros((*numbers.shape, len(base)))
     shared = (coordinates.index == coordinates.index[0]).all(axis=0)
     for entry in np.flatnonzero(coordinates.movable.any(axis=0)):
@@ -50,7 +54,8 @@ def differences(coordinates: Coordinates, terms: Terms, weights: Floats) -> Floa
             np.multiply((terms() - base).T, 1 / steps[:, entry, None], out=change)
             if not np.isfinite(change.sum()):
                 change[~np.isfinite(change)] = 0
-            squares = np.einsum("kt,kt->k", shares, change[:, some] ** 2) * steps[:, entry] ** 2
+            changes = change[:, some] * steps[:, entry, None] / coarseness
+            squares = np.einsum("kt,kt->k", shares, changes**2)
             effect = np.sqrt(squares.mean() if shared[entry] else squares) / _NUDGE
             wrong = (effect > _LEEWAY) | ((effect < 1 / _LEEWAY) & (effect > 0))
             if not wrong.any():
@@ -60,13 +65,75 @@ def differences(coordinates: Coordinates, terms: Terms, weights: Floats) -> Floa
     return scores
 
 
-def quadratic(coordinates: Coordinates, scores: Floats, weights: Floats) -> Statistics:
-    """Summarise the terms' derivatives as a quadratic in the unconstrained numbers."""
+def quadratic(
+    coordinates: Coordinates, scores: Floats, weights: Floats, terms: Terms | None = None
+) -> Statistics:
+    """Summarise the terms' derivatives as a quadratic in the unconstrained numbers.
+
+    Outer products are no guide far from the peak, or where a few terms make up most of them.
+    Given the `terms`, the curvature is then measured.
+    """
     linked = coordinates.table(
         [np.full(s.values.shape, s.parameter.domain != "real") for s in coordinates.slots]
     )
-    found = outer_products(scores, weights.T.copy(), linked[0] > 0)
-    return as_quadratic(*found, coordinates.numbers)
+    shares = weights.T.copy()
+    curvature, gradient = outer_products(scores, shares, linked[0] > 0)
+    if terms is not None and (wild := wild_terms(scores, shares)) is not None:
+        curvature = outer_products(scores, shares * ~wild, linked[0] > 0)[0]
+    if terms is not None and (
+        wild is not None or is_far(coordinates, curvature, gradient, weights)
+    ):
+        curvature = with_measured_diagonal(curvature, coordinates, terms, weights)
+    return as_quadratic(curvature, gradient, coordinates.numbers)
+
+
+def _sums(terms: Terms, weights: Floats) -> Floats:
+    return np.asarray(np.einsum("tk,tk->k", weights, np.where(weights > 0, terms(), 0)))
+
+
+def is_far(coordinates: Coordinates, curvature: Floats, gradient: Floats, weights: Floats) -> bool:
+    """Tell whether the scores mostly agree on a direction, where at the peak they would cancel."""
+    gains = np.vecdot(newton_step(coordinates.index, curvature, gradient), gradient)
+    return bool((gains > _FAR * np.einsum("tk->k", weights)).any())
+
+
+def wild_terms(scores: Floats, weights: Floats) -> Mask | None:
+    """Mark the terms with scores far beyond the typical, if they outweigh all the others."""
+    squares = scores * scores
+    totals, counts = squares @ weights[..., None], weights.sum(-1)[..., None, None] + 1e-300
+    means = np.abs(scores) @ weights[..., None] / counts
+    if not (totals / counts > _WILD * means**2).any():
+        return None
+    return np.asarray((squares > _WILD * totals / counts).any(axis=-2))
+
+
+@np.errstate(all="ignore")
+def with_measured_diagonal(
+    curvature: Floats, coordinates: Coordinates, terms: Terms, weights: Floats
+) -> Floats:
+    """Bring each row's diagonal to the second differences of its terms, over about a nat."""
+    level, curvature = _sums(terms, weights), curvature.copy()
+    enough = np.maximum(1, _NUDGE * np.abs(level))
+    for entry in np.flatnonzero(coordinates.movable.any(axis=0)):
+        steps = np.zeros(coordinates.numbers.shape)
+        steps[:, entry] = _NUDGE * np.maximum(np.abs(coordinates.numbers[:, entry]), _NUDGE)
+        for tries_left in reversed(range(_MOST_TRIES)):
+            bends = 2 * level
+            for side in (steps, -steps):
+                coordinates.shift(side, limited=False)
+                bends = bends - _sums(terms, weights)
+            if not (tries_left and (short := np.abs(bends) < enough).any()):
+                break
+            steps[short] *= 10
+        measured = np.nan_to_num(bends / steps[:, entry] ** 2, posinf=0)
+        # Outer products that are far too large shrink to half of it, which keeps them definite.
+        ratios = measured / curvature[:, entry, entry]
+        factors = np.sqrt(np.where((ratios > 0) & (ratios < 1 / _STRETCH), ratios / 2, 1))[:, None]
+        curvature[:, entry] *= factors
+        curvature[:, :, entry] *= factors
+        curvature[:, entry, entry] = np.maximum(curvature[:, entry, entry], measured)
+    coordinates.shift(np.zeros(coordinates.numbers.shape))
+    return curvature
 
 
 def outer_products(scores: Floats, weights: Floats, unitless: Mask) -> tuple[Floats, Floats]:
@@ -165,14 +232,14 @@ def climb(
     """Take scoring steps with a line search, for terms that are all at hand."""
 
     def heights(coordinates: Coordinates) -> Floats:
-        sums = np.einsum("tk,tk->k", weights, np.where(weights > 0, terms(), 0))
+        sums = _sums(terms, weights)
         prior = coordinates.component.log_prior()
         sums = sums if _are_separate(coordinates) and not prior else sums.sum(keepdims=True) + prior
         return np.asarray(np.nan_to_num(sums, nan=-1e300, neginf=-1e300))
 
     for _ in range(most):
         coordinates = locate()
-        stats = quadratic(coordinates, differences(coordinates, terms, weights), weights)
+        stats = quadratic(coordinates, differences(coordinates, terms, weights), weights, terms)
         step, before = scoring_step(coordinates, stats), heights(coordinates)
         best, sizes = before, np.zeros(len(before))
         size = 1.0
