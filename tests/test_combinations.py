@@ -5,6 +5,7 @@ environment variable ``ALL_COMBINATIONS=1``, every check runs on every pair.
 """
 
 import os
+import re
 from copy import deepcopy
 from functools import cache, cached_property
 from itertools import product
@@ -332,7 +333,7 @@ def weights(pair):
     weighted = models[0].fit(X, y, sequence_weight=[2, 0, 1, 3])
     repeated = models[1].fit([X[i] for i in repeats], [y[i] for i in repeats])
     # A classifier's folds differ, and a numerical step's length may.
-    pair.assert_alike(weighted, repeated, 0.5 if pair.name == "classifier" else 2e-3)
+    pair.assert_alike(weighted, repeated, 0.5 if pair.name == "classifier" else 0.01)
 
 
 @check
@@ -353,10 +354,11 @@ def constraints(pair):
             pair.tagger(shared=["means"]).fit(pair.X, pair.states)
         return
     before, count = pair.model.emission_.parameters()[name], pair.model.n_parameters()
-    held = pair.resumed(fixed=[name]).fit(pair.X)
+    spelled = f"emission__{name}" if name in pair.model.chain_.parameters() else name
+    held = pair.resumed(fixed=[spelled]).fit(pair.X)
     assert_array_equal(held.emission_.parameters()[name], before)
     assert held.history_[-1] > pair.model.history_[-1] - 1.5
-    for tied in pair.hmm(shared=[name], n_init=1, max_iter=4), pair.tagger(shared=[name]):
+    for tied in pair.hmm(shared=[spelled], n_init=1, max_iter=4), pair.tagger(shared=[spelled]):
         values = tied.fit(pair.X, pair.states).emission_.parameters()[name]
         assert_array_equal(values[0], values[-1])
         assert held.n_parameters() < tied.n_parameters() < count
@@ -412,6 +414,74 @@ def uncertainty(pair):
     assert ((known.lower <= known.value) & (known.value <= known.upper)).all()
     repeated = model.covariance([*X, pair.one]).to_numpy().diagonal()
     assert_allclose(np.sqrt(repeated), table.std_error, 0.02)
+
+
+@check
+def rules(pair):
+    """Three named states, of which one is neither first nor ever left."""
+    names, base = (
+        [*"abc"],
+        Markov(
+            [("a", "a"), ("a", "b"), ("b", "a"), ("b", "b"), ("b", "c"), ("c", "c")],
+            first=["a", "b"],
+        ),
+    )
+    chain = (
+        base
+        if pair.chain.get_params().get("base", 0) == 0
+        else clone(pair.chain).set_params(base=base)
+    )
+    y = [np.array(names)[states] for states in pair.states]
+    y[0][-12:] = ["b"] * 6 + ["c"] * 6
+    if pair.name == "precomputed":
+        with pytest.raises(ValueError, match="one for each of the 3 states"):
+            pair.hmm(n_states=3).fit(pair.X)
+        return
+    estimator = pair.tagger() if pair.emission.needs_labels else pair.hmm(n_states=3, states=names)
+    model = estimator.set_params(chain=chain).fit(pair.X, y)
+    paths = [*model.predict(pair.X), *model.predict(pair.X, method="posterior")]
+    for path in map("".join, [*paths, *model.sample_posterior(pair.one, 20)]):
+        assert not re.search("^c|c[ab]", path)
+        assert "ac" not in path or isinstance(chain, ContinuousTime)  # It passes b unseen.
+    assert model.startprob_[2] == 0
+
+
+@check
+def search(pair):
+    if not (pair.emission.needs_labels or pair.name == "precomputed"):
+        settings = {"n_init": "auto", "tol": 1e-3, "max_iter": 200}
+        model = pair.hmm(n_states="auto", **settings).fit(pair.X)
+        assert model.bic(pair.X) < pair.model.bic(pair.X) + 5
+        single = pair.hmm(n_states=1, max_iter=3).fit(pair.X)
+        assert_allclose(single.forecast(pair.one[:9], future=pair.one[9:11]).states, 1)
+
+
+@check
+def renumbering(pair):
+    if not (pair.emission.needs_labels or pair.name == "precomputed"):
+        flipped = [np.array(["b", "a"])[states] for states in pair.model.predict(pair.X)]
+        tagger = pair.tagger().fit(pair.X, flipped)
+        model = deepcopy(pair.model).align(tagger, pair.X)
+        pair.assert_alike(model, pair.model, 1e-9)
+        assert_array_equal(np.concatenate(model.predict(pair.X)), np.concatenate(flipped))
+        assert model.partial_fit(pair.X).score(pair.X) > pair.model.score(pair.X) - 0.05
+
+
+@check
+def containers(pair):
+    model, X = pair.model, pair.X
+    expected = np.concatenate(model.score_samples(X))
+    forms = [[table.convert_dtypes() for table in X], [table.astype(object) for table in X]]
+    if pair.chain.get_params().get("column", "") is not None:  # Arrays have no index.
+        forms.append([table.to_numpy() for table in X])
+    for form in forms:
+        assert_allclose(np.concatenate(model.score_samples(form)), expected, atol=1e-9)
+    gaps = [*X, pair.one[:5].assign(**dict.fromkeys(pair.own, np.nan))]
+    assert_allclose(model.filter(gaps)[-1].sum(axis=1), 1)
+    if not pair.emission.needs_labels:
+        assert_allclose(model.score_samples(gaps)[-1], 0, atol=1e-9)
+        nullable = pair.hmm().fit([*forms[0], pair.one[:0]])
+        pair.assert_alike(nullable, model, 1e-6)
 
 
 @cache

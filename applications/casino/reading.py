@@ -105,7 +105,7 @@ def _from_table(lines: dict[int, str], column: str | None) -> list[str] | None:
         return None
     for number, cell in zip(numbers[first:], table[chosen], strict=True):
         if not _WHOLE.fullmatch(cell):
-            raise ValueError(f"Line {number} holds {cell or 'nothing'!r}, which is not a roll.")
+            raise ValueError(f"Line {number} holds {cell or 'nothing'!r:.80}, which is not a roll.")
     return [re.split("[.,]", cell)[0] for cell in table[chosen]]
 
 
@@ -116,15 +116,15 @@ def _choose(table: list[tuple[str, ...]], header: list[str], column: str | None)
             return names.index(column.casefold())
         if column.isdecimal() and int(column) < len(table):
             return int(column)
-        raise ValueError(f"There is no column {column!r} among {header or len(table)}.")
+        raise ValueError(f"There is no column {column!r} among {header or len(table)!s:.500}.")
     possible = [i for i, cells in enumerate(table) if _may_be_rolls(cells)]
     named = [i for i, name in enumerate(header) if _NAMES.search(name.replace("_", " "))]
     if len(best := [i for i in named if i in possible] or named or possible) == 1:
         return best[0]
     if not (header or _counts_up(table[0])):
         return None
-    choices = [header[i] if header else i for i in best or range(len(header or table))]
-    raise ValueError(f"Which column holds the rolls: {choices}? Give the column option.")
+    choices = [header[i] if i < len(header) else i for i in best or range(len(header or table))]
+    raise ValueError(f"Which column holds the rolls: {choices!s:.500}? Give the column option.")
 
 
 def _counts_up(cells: tuple[str, ...]) -> bool:
@@ -145,7 +145,7 @@ def _may_be_rolls(cells: tuple[str, ...]) -> bool:
 def _as_rolls(tokens: list[str], sides: int | None) -> NDArray[Any]:
     distinct = set(tokens)
     if fractions := [token for token in distinct if not _WHOLE.fullmatch(token)]:
-        raise ValueError(f"{min(fractions)} is not a roll: rolls are whole numbers.")
+        raise ValueError(f"{min(fractions):.80} is not a roll: rolls are whole numbers.")
     whole = {token: token.partition(".")[0] for token in distinct}
     longest, digits = max(map(len, whole.values())), set("".join(whole.values()))
     if sides is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from numbers import Integral, Real
 
-_MOST_NAMED = 20
+_MOST_NAMED, _LONGEST_NAME = 20, 100
 
 
 def check_count(name: str, value: object, least: int, most: int = 10**9) -> int:
@@ -22,6 +22,6 @@ def check_share(name: str, value: float) -> float:
 
 def listing(names: Iterable[object]) -> str:
     """Join names for a message, cutting a long list short."""
-    spelled = [str(name) for name in names]
+    spelled = [f"{name!s:.{_LONGEST_NAME}}" for name in names]
     more = len(spelled) - _MOST_NAMED
     return ", ".join(spelled[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -69,6 +69,8 @@ def read_conll(
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The input"
     with open_text(source, encoding) as file:
         lines = file.read().split("\n")
+    if max(map(len, lines)) > (most := csv.field_size_limit()):
+        raise ValueError(f"A line of {name} is longer than the limit of {most:,} characters.")
     plus = next((line for line in lines[:1] if line.startswith(_PLUS)), "")
     split, width = _layout(lines, name)
     sample = list(islice(_rows(lines, split, width, name), _SAMPLE))
@@ -79,6 +81,8 @@ def read_conll(
     numbered = width > 2 and _is_numbered(sample)
     titles = header if has_header else plus[len(_PLUS) :].lower().split()
     titles = titles or (list(CONLLU) if numbered and width == len(CONLLU) else [])
+    if len(titles) > width and not has_header:
+        raise ValueError(f"{name} names {len(titles)} columns, but its lines have {width}.")
     word_at, tag_at = _usual_columns(titles, sample, numbered, width)
     word_at = _position(word_column, word_at, titles, width, name)
     tag_at = _position(tag_column, tag_at, titles, width, name)
@@ -229,5 +233,5 @@ def _position(column: Column, usual: int, titles: list[str], width: int, name: s
         return titles.index(column.lower())
     if isinstance(column, str) or not -width <= column < width:
         has = f"the columns {', '.join(titles)}" if titles else f"{width} columns, counted from 0"
-        raise ValueError(f"{name} has no column {column!r}. It has {has}.")
+        raise ValueError(f"{name} has no column {column!r}. It has {has:.500}.")
     return column % width

@@ -24,7 +24,7 @@ Terms = Callable[[], Floats]
 # A finite difference should change the terms by about this, whatever the parameter's unit.
 _NUDGE, _LEEWAY = 1e-6, 300.0
 _PRECISION = 1e-2  # A term above the inverse of this must change by more, to outdo its rounding.
-_ENOUGH_TERMS = 300  # To judge that by.
+_ENOUGH_TERMS = 300  # To judge the typical score by.
 _OUTLYING = 8.0  # Times the typical score.
 _WILD = 6.0  # Squared scores, as multiples of the squared mean size; a normal has 1.6 to 2.2.
 _FAR = 0.5  # The score statistic for each term, which outer products keep between 0 and 1.
@@ -40,9 +40,8 @@ def differences(coordinates: Coordinates, terms: Terms, weights: Floats) -> Floa
     A state's terms depend on its own entries alone, so one evaluation serves all states.
     """
     numbers, base = coordinates.numbers, terms()
-    some = slice(None, None, 1 + len(base) // _ENOUGH_TERMS)
-    shares = weights[some].T / (np.einsum("tk->k", weights[some])[:, None] + 1e-300)
-    coarseness = 1 + _PRECISION * np.abs(np.nan_to_num(base[some].T, posinf=0, neginf=0))
+    shares = np.divide(weights.T, np.einsum("tk->k", weights)[:, None] + 1e-300, order="C")
+    shares /= np.fmax(_PRECISION * np.abs(base.T), 1) ** 2
     scores = np.zeros((*numbers.shape, len(base)))
     shared = (coordinates.index == coordinates.index[0]).all(axis=0)
     for entry in np.flatnonzero(coordinates.movable.any(axis=0)):
@@ -54,8 +53,7 @@ def differences(coordinates: Coordinates, terms: Terms, weights: Floats) -> Floa
             np.multiply((terms() - base).T, 1 / steps[:, entry, None], out=change)
             if not np.isfinite(change.sum()):
                 change[~np.isfinite(change)] = 0
-            changes = change[:, some] * steps[:, entry, None] / coarseness
-            squares = np.einsum("kt,kt->k", shares, changes**2)
+            squares = np.vecdot(shares * change, change) * steps[:, entry] ** 2
             effect = np.sqrt(squares.mean() if shared[entry] else squares) / _NUDGE
             wrong = (effect > _LEEWAY) | ((effect < 1 / _LEEWAY) & (effect > 0))
             if not wrong.any():

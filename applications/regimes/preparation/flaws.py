@@ -128,12 +128,13 @@ def find_bad_prints(
     `repaired` is `moves` without their ratios. Differences, which are not `relative`, have no
     size that is large in itself.
     """
-    sizes, left = np.abs(moves[:-1]), np.abs(moves[:-1] + moves[1:])
-    spiked = (sizes > np.maximum(_SPIKE * deviations[:-1], _LEAST_SPIKE * relative)) & ~surged[:-1]
+    spiked = (np.abs(moves) > np.maximum(_SPIKE * deviations, _LEAST_SPIKE * relative)) & ~surged
+    rows, found = np.flatnonzero(spiked[:-1]), np.zeros(len(moves), bool)
+    sizes, left = np.abs(moves[rows]), np.abs(moves[rows] + moves[rows + 1])
     # Two days' noise, but no real move is undone by nine tenths, and any by a little.
-    undone = left < (_TWO_DAYS * deviations[:-1]).clip(sizes / 10, sizes / 4)
-    both_repaired = (repaired != moves)[:-1] & (repaired != moves)[1:]
-    found = np.append(spiked & undone & ~both_repaired, False)
+    undone = left < (_TWO_DAYS * deviations[rows]).clip(sizes / 10, sizes / 4)
+    changed = repaired != moves
+    found[rows] = undone & ~(changed[rows] & changed[rows + 1])
     # The move back from a bad print is no spike of its own.
     for row in np.flatnonzero(found[:-1] & found[1:]):
         found[row + 1] &= not found[row]

@@ -79,6 +79,8 @@ def _unpacked(
         yield from _sheets(name, data)
     elif head == _ZIP:
         with zipfile.ZipFile(data) as archive:
+            if any(member.header_offset < 0 for member in archive.infolist()):
+                raise zipfile.BadZipFile("some of its bytes are missing")
             size = sum(member.file_size for member in archive.infolist())
             if _WORKBOOK_MEMBERS & set(archive.namelist()):
                 _check_size(name, size, MOST_WORKBOOK)
@@ -136,7 +138,7 @@ def _sheets(name: str, data: IO[bytes]) -> Iterator[tuple[str, TextIO]]:
         sheets = pd.read_excel(
             data, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
         )
-    except CalamineError as error:
+    except (CalamineError, ValueError) as error:
         raise ValueError(f"{name} is not a workbook that can be read: {error}.") from error
     for sheet, cells in sheets.items():
         yield sheet, io.StringIO(cells.to_csv(header=False, index=False, lineterminator="\n"))

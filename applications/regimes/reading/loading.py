@@ -27,6 +27,21 @@ class Rows:
     notes: list[str]
 
 
+class _Growing:
+    """An array that grows in place. A list of pieces would leave their memory with the process."""
+
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+
+    def append(self, piece: Array) -> None:
+        self._bytes += piece.tobytes()
+        self._row = piece.dtype, piece.shape[1:]
+
+    def joined(self) -> Array:
+        kind, shape = self._row
+        return np.frombuffer(self._bytes, kind).reshape(-1, *shape)
+
+
 def load(
     table: Table, sources: list[Source], dayfirst: bool | None, decimal: str | None
 ) -> list[Rows]:
@@ -36,15 +51,14 @@ def load(
     asked = {column.position: column for source in sources for column in source.values}
     values = {c.position: c for source in sources for c in source.bar.values()} | asked
     wanted = {*dates, *values, *(column.position for column in (*parts, labels) if column)}
-    stamps: dict[int, list[Array]] = {at: [] for at in dates}
-    readings: dict[int, list[Array]] = {at: [] for at in values}
+    stamps, readings = ({at: _Growing() for at in each} for each in (dates, values))
     names = []
     remarks: list[str] = []
     for chunk in _first_table(table.chunks(wanted), sources[0], remarks):
         for at in dates:
             text = sum((_spell(part, chunk[part.position]) for part in parts), chunk[at])
-            stamps[at].append(read_dates(text))
-            _check_width(chunk[at], stamps[at][-1], chunk[len(table.columns)])
+            stamps[at].append(found := read_dates(text))
+            _check_width(chunk[at], found, chunk[len(table.columns)])
         for at in values:
             readings[at].append(read_numbers(chunk[at]))
         if labels:
@@ -52,11 +66,12 @@ def load(
     tickers = _tickers(names) if labels else None
     times = {}
     for at in dates:
-        joined = np.concatenate(stamps.pop(at))
+        joined = stamps.pop(at).joined()
         times[at] = settle_order(joined["local"], dayfirst), joined["offset"].copy()
+        del joined
     numbers = {}
     for at, column in values.items():
-        cells = np.concatenate(readings.pop(at))
+        cells = readings.pop(at).joined()
         try:
             numbers[at] = settle_numbers(cells, column.name, decimal, table.usual_mark)
         except ValueError:
