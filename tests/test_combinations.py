@@ -12,6 +12,7 @@ from itertools import product
 
 import dask
 import dask.bag
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +47,8 @@ from hmmkit.emissions import (
     Words,
     ZeroInflated,
 )
+from hmmkit.plots import DensityDisplay
+from tests import planted
 from tests.emissions.plugins import Laplace, Waits
 
 LENGTHS = 90, 60, 1, 70
@@ -141,6 +144,7 @@ EMISSIONS = {
     "two methods": (Laplace(), levels, "widths"),
     "four methods": (Waits(), lambda s, rng: {"y": rng.exponential(1 + 60 * s)}, "means"),
 }
+NO_DISTRIBUTION = "precomputed", "classifier", "two methods", "four methods"
 # A chain, and the columns that it reads.
 CHAINS = {
     "markov": (Markov(), ""),
@@ -304,9 +308,6 @@ def forecasts(pair):
         assert ((low <= ahead.mean.y) & (ahead.mean.y <= high) & (ahead.std.y > 0)).all()
 
 
-NO_DISTRIBUTION = "precomputed", "classifier", "two methods", "four methods"
-
-
 @check
 def simulation(pair):
     model = pair.model
@@ -319,6 +320,7 @@ def simulation(pair):
     X, states = model.sample(given=pair.X * 3, random_state=0)
     assert np.mean(np.concatenate(model.predict(X)) == np.concatenate(states)) > 0.8
     assert X[0][[*pair.covariates]].equals(pair.one[[*pair.covariates]])
+    assert abs(model.score(X) - model.score(pair.X)) < 0.6
     residuals = np.concatenate(model.residuals(X, 1))
     assert_allclose([np.nanmean(residuals), np.nanstd(residuals)], [0, 1], atol=0.15)
 
@@ -484,6 +486,15 @@ def containers(pair):
         pair.assert_alike(nullable, model, 1e-6)
 
 
+@check
+def densities(pair):
+    if pair.name not in NO_DISTRIBUTION:
+        curves = DensityDisplay.from_estimator(pair.model, pair.X).densities
+        plt.close("all")
+        step = np.diff(curves.index)[0] if curves.index.dtype.kind == "f" else 1
+        assert 0.7 < curves.to_numpy().sum() * step < 1.1
+
+
 @cache
 def prepared(emission, chain):
     return Pair(emission, chain)
@@ -507,3 +518,32 @@ def test_the_tables_leave_nothing_out():
     for module, table in (emissions, EMISSIONS), (chains, CHAINS):
         listed = {type(row[0]).__name__ for row in table.values()}
         assert set(module.__all__) - listed <= {"Emission", "Chain"}
+
+
+SOURCES = {
+    "glm": GLM.from_params("gamma", [0, 2], [0.5, 0.5], [4, 6]),
+    "softmax": GLM.from_params(
+        "categorical", [[0, 0.5, 0]] * 2, [[[0], [3], [-3]], [[0], [-3], [2]]], symbols=[*"abc"]
+    ),
+    "scipy": Distribution.from_params(stats.weibull_min, c=[2, 2], scale=[1, 5]),
+    "zero gamma": ZeroInflated.from_params([0.2, 0.1], Gamma.from_params([3, 3], [1, 6])),
+    "hamilton": Autoregression.from_params([0, 4], [[0.5, 0.2]] * 2, [1, 1], form="mean"),
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_errors_cover_the_truth_and_threads_change_nothing(name, rng):
+    source, columns = (
+        planted.model(SOURCES[name], 0.96),
+        ["y", "x"][: 1 + isinstance(SOURCES[name], GLM)],
+    )
+    rows = pd.DataFrame(rng.normal(size=(800, len(columns))), columns=columns)
+    X = source.sample(given=rows, random_state=0)[0]
+    model = HMM(source.emission, random_state=0).fit(X)
+    found, truth = model.summary(X, errors=True).parameters, source.summary().parameters
+    misses = (np.abs(found.value - truth.value.to_numpy()) / found.std_error).dropna()
+    assert len(misses) >= model.emission_.n_parameters()
+    assert 0.3 < np.sqrt(np.mean(misses**2)) < 2
+    long, once = pd.concat([X] * 100), HMM(source.emission, n_init=1, max_iter=2, tol=0)
+    one, two = (once.set_params(n_jobs=n).fit(long).emission_.parameters() for n in (1, 2))
+    assert all(np.array_equal(one[name], two[name]) for name in one)

@@ -99,3 +99,21 @@ def test_the_limit_is_stated():
     model = planted.model(Categorical.from_params(np.full((2, 2000), 1 / 2000)))
     with pytest.raises(ValueError, match="up to 3,000"):
         model.covariance(np.arange(2000))
+
+
+def test_a_taggers_errors_count_its_labels():
+    X, y = planted.two_levels(gap=1.0).sample(3000, 0)
+    tagger = HMMTagger(Gaussian()).fit(X, y)
+    expected = np.array([X[y == k].std() / np.sqrt(np.sum(y == k)) for k in (0, 1)])
+
+    def errors(model, *labels):
+        return model.summary(X, *labels, errors=True).parameters.std_error["means"]
+
+    assert_allclose(errors(tagger, y), expected, rtol=1e-3)
+    assert_allclose(errors(tagger), expected, rtol=0.08)
+    lower, upper = tagger.interval(X, lambda m: m.emission_.means_[:, 0], y=y)
+    assert_allclose(upper - lower, 2 * Z * expected, rtol=1e-3)
+    few = np.where(np.arange(3000) % 50, np.nan, y)
+    partly = HMMTagger(Gaussian(), random_state=0).fit(X, few)
+    assert (errors(partly, few) > 1.3 * expected).all()
+    assert_allclose(errors(partly), errors(partly, few), rtol=0.2)

@@ -145,3 +145,14 @@ def test_command(run, tmp_path):
     assert "overwritten" in run("rolls.txt --output rolls.txt")
     assert "not an hmmkit model" in run("rolls.txt --model rolls.txt")
     assert run("absent.txt").startswith("Error: Cannot open absent.txt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["n,x\n1,3\n2,6\n3,299994,5\n5,1\n", "n,roll\n1,3\n2," + "x" * 9000],
+    ids=["ragged", "long"],
+)
+def test_damaged_tables_get_short_messages(text, tmp_path):
+    (path := tmp_path / "rolls").write_text(text)
+    with pytest.raises(ValueError, match=r"^(Which column|Line 3).{,200}$"):
+        read_rolls(path)

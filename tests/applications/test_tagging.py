@@ -112,3 +112,16 @@ def test_train_score_and_tag(tmp_path):
     assert (first["spans"], blank["tokens"]) == ([span], [])
     with pytest.raises(ValueError, match="overwritten"):
         run("tag-train", corpus, "-o", corpus)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# global.columns = ID FORM UPOS\n1\tY\n", "names 3 columns, but its lines have 2"),
+        ('a\t"' + "b" * 200_000, "longer than the limit"),
+    ],
+    ids=["titles", "long line"],
+)
+def test_damaged_corpora(text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)

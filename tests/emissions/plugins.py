@@ -36,3 +36,10 @@ class LaplaceWithGradient(Laplace):
     def gradient(self, X):
         z = (X - self.centres_) / self.widths_
         return {"centres": np.sign(z) / self.widths_, "widths": (np.abs(z) - 1) / self.widths_}
+
+
+class Normal(Laplace):
+    def log_likelihood(self, X):
+        return np.nan_to_num(
+            -(((X - self.centres_) / self.widths_) ** 2) / 2 - np.log(self.widths_)
+        )

@@ -147,3 +147,24 @@ def test_held_values_are_settings():
 def test_refusals(emission, value, message):
     with pytest.raises((TypeError, ValueError), match=message):
         HMM(emission).fit(pd.DataFrame({"y": [1, 1, value]}))
+
+
+@pytest.mark.parametrize("n", [100, 1000])
+@pytest.mark.parametrize(
+    "family", [stats.norm, stats.logistic, stats.gumbel_r], ids=["n", "l", "g"]
+)
+def test_an_outlier_does_not_stop_the_climb(family, n, rng):
+    X = np.append(rng.normal(size=n), 1e6)
+    model = HMM(Distribution(family), 1, random_state=0).fit(X)
+    assert model.log_likelihood(X) > family.logpdf(X, *family.fit(X)).sum() - 1e-3
+
+
+@pytest.mark.parametrize(
+    ("source", "held"),
+    [(stats.loguniform(0.01, 1.25), {"loc": 0, "scale": 1}), (stats.norminvgauss(2, 1), {})],
+    ids=["shapes that are ends", "no quantile function"],
+)
+def test_awkward_families_reach_the_truths_likelihood(source, held):
+    X = source.rvs(200, random_state=0)
+    model = HMM(Distribution(source.dist, **held), 1, tol=1e-4, random_state=0).fit(X)
+    assert model.log_likelihood(X) > source.logpdf(X).sum()

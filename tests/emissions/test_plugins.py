@@ -7,7 +7,7 @@ from hmmkit import HMM, HMMTagger
 from hmmkit.emissions import Mixture
 from hmmkit.testing import check_emission
 from tests import planted
-from tests.emissions.plugins import Laplace, LaplaceWithGradient, Waits
+from tests.emissions.plugins import Laplace, LaplaceWithGradient, Normal, Waits
 
 STATES = planted.blocks(30, 40, 3)
 WAITS = np.random.default_rng(0).exponential(np.array([1, 8, 60])[STATES])
@@ -157,3 +157,11 @@ def test_a_plugin_may_work_in_place():
 
     model = HMM(InPlace(), 3, random_state=0).partial_fit(WAITS[:600]).partial_fit(WAITS[600:])
     assert_allclose(model.emission_.means_, [1, 8, 60], rtol=0.15)
+
+
+@pytest.mark.parametrize("n", [100, 5000])
+def test_an_outlier_does_not_stop_the_numerical_m_step(n, rng):
+    X = np.append(rng.normal(size=n), 1e6)
+    found = HMM(Normal(), 1, random_state=0).fit(X).emission_
+    assert found.centres_[0] == pytest.approx(X.mean(), abs=1e-4 * X.std())
+    assert found.widths_[0] == pytest.approx(X.std(), rel=1e-3)

@@ -106,3 +106,9 @@ def test_a_ticker_matches_in_any_case_and_without_its_exchange(ticker, found):
 def test_a_doubtful_ticker_is_refused(ticker, message):
     with pytest.raises(ValueError, match=message):
         read_prices(io.StringIO(WIDE), ticker)
+
+
+def test_an_archive_that_lost_bytes_is_called_damaged():
+    data = zipped(prices_csv=TEXT)
+    with pytest.raises(ValueError, match="is damaged"):
+        read_prices(io.BytesIO(data[:60] + data[70:]))
