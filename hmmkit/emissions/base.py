@@ -81,7 +81,7 @@ class Emission(Component, ABC):
         dict of ndarray
             The arrays of several chunks of rows must add up to those of all the rows.
         """
-        return scoring.statistics(self, X, weights)
+        return scoring.statistics(self, X, weights, measure=True)
 
     def update(self, stats: Statistics) -> None:
         """Set the parameters from the added-up `statistics`: the M-step."""
@@ -109,7 +109,9 @@ class Emission(Component, ABC):
     def expected_statistics(self, X: Table, weights: Floats) -> Statistics:
         """Call `statistics`, or what the constraints call for instead."""
         if (self.held_ or self.ties_) and not self.solves_constraints():
-            return scoring.statistics(self, X, weights)
+            return scoring.statistics(
+                self, X, weights, measure=type(self).update is Emission.update
+            )
         return self.statistics(X, weights)
 
     def maximize(self, stats: Statistics) -> None:

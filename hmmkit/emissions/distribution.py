@@ -237,7 +237,8 @@ class Distribution(Emission):
             elif (wild := wild_terms(scores, shares)) is not None:
                 curvature[state, own, own] = outer_products(scores, shares * ~wild, unitless)[0]
                 tame = False
-        if not tame or is_far(coordinates, curvature, gradient, weights):
+        counts = ~np.isnan(X).all(axis=1) @ weights
+        if not tame or is_far(coordinates, curvature, gradient, counts):
             terms = partial((twin := self.twin()).log_likelihood, X)
             curvature = with_measured_diagonal(curvature, scoring.locate(twin), terms, weights)
         # Three arguments or more can trade off along a curved ridge, which a full step leaves.

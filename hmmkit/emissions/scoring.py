@@ -38,14 +38,18 @@ def _scores(coordinates: Coordinates, emission: "Emission", X: Table, weights: F
     return scores
 
 
-def statistics(emission: "Emission", X: Table, weights: Floats) -> Statistics:
-    """Give the quadratic that approximates the weighted log-likelihood."""
+def statistics(
+    emission: "Emission", X: Table, weights: Floats, *, measure: bool = False
+) -> Statistics:
+    """Give the quadratic that approximates the weighted log-likelihood.
+
+    An emission without a closed form may start anywhere, so it needs to `measure` the curvature.
+    """
     coordinates = locate(twin := emission.twin())  # Other threads are reading the original.
     scores = _scores(coordinates, twin, X, weights)
     shape = -1, coordinates.n_rows
-    return numerical.quadratic(
-        coordinates, scores, weights.reshape(shape), lambda: twin.log_likelihood(X).reshape(shape)
-    )
+    terms = (lambda: twin.log_likelihood(X).reshape(shape)) if measure else None
+    return numerical.quadratic(coordinates, scores, weights.reshape(shape), terms)
 
 
 def update(emission: "Emission", stats: Statistics) -> None:

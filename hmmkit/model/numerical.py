@@ -74,12 +74,12 @@ def quadratic(
     linked = coordinates.table(
         [np.full(s.values.shape, s.parameter.domain != "real") for s in coordinates.slots]
     )
-    shares = weights.T.copy()
+    shares = np.multiply(weights.T, scores.any(axis=1), order="C")  # Without missing rows.
     curvature, gradient = outer_products(scores, shares, linked[0] > 0)
     if terms is not None and (wild := wild_terms(scores, shares)) is not None:
         curvature = outer_products(scores, shares * ~wild, linked[0] > 0)[0]
     if terms is not None and (
-        wild is not None or is_far(coordinates, curvature, gradient, weights)
+        wild is not None or is_far(coordinates, curvature, gradient, shares.sum(axis=1))
     ):
         curvature = with_measured_diagonal(curvature, coordinates, terms, weights)
     return as_quadratic(curvature, gradient, coordinates.numbers)
@@ -89,10 +89,10 @@ def _sums(terms: Terms, weights: Floats) -> Floats:
     return np.asarray(np.einsum("tk,tk->k", weights, np.where(weights > 0, terms(), 0)))
 
 
-def is_far(coordinates: Coordinates, curvature: Floats, gradient: Floats, weights: Floats) -> bool:
+def is_far(coordinates: Coordinates, curvature: Floats, gradient: Floats, counts: Floats) -> bool:
     """Tell whether the scores mostly agree on a direction, where at the peak they would cancel."""
     gains = np.vecdot(newton_step(coordinates.index, curvature, gradient), gradient)
-    return bool((gains > _FAR * np.einsum("tk->k", weights)).any())
+    return bool((gains > _FAR * counts).any())
 
 
 def wild_terms(scores: Floats, weights: Floats) -> Mask | None:
@@ -109,7 +109,7 @@ def wild_terms(scores: Floats, weights: Floats) -> Mask | None:
 def with_measured_diagonal(
     curvature: Floats, coordinates: Coordinates, terms: Terms, weights: Floats
 ) -> Floats:
-    """Bring each row's diagonal to the second differences of its terms, over about a nat."""
+    """Raise each row's diagonal to the second differences of its terms, over about a nat."""
     level, curvature = _sums(terms, weights), curvature.copy()
     enough = np.maximum(1, _NUDGE * np.abs(level))
     for entry in np.flatnonzero(coordinates.movable.any(axis=0)):
@@ -124,11 +124,6 @@ def with_measured_diagonal(
                 break
             steps[short] *= 10
         measured = np.nan_to_num(bends / steps[:, entry] ** 2, posinf=0)
-        # Outer products that are far too large shrink to half of it, which keeps them definite.
-        ratios = measured / curvature[:, entry, entry]
-        factors = np.sqrt(np.where((ratios > 0) & (ratios < 1 / _STRETCH), ratios / 2, 1))[:, None]
-        curvature[:, entry] *= factors
-        curvature[:, :, entry] *= factors
         curvature[:, entry, entry] = np.maximum(curvature[:, entry, entry], measured)
     coordinates.shift(np.zeros(coordinates.numbers.shape))
     return curvature

@@ -87,6 +87,7 @@ def fit_regimes(
         if step >= _FIRST_STEPS:
             trellis = shares, transitions, emission.log_likelihood(rows)
             counts = engine.expected_counts(*trellis).moves + _PSEUDOCOUNT + stickiness * np.eye(n)
+            del weights
             weights = engine.posteriors(*trellis)
             del trellis
             weights *= 1 - _ANCHOR

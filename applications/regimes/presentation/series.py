@@ -3,6 +3,7 @@
 from copy import copy
 from typing import TypeVar
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
@@ -10,7 +11,7 @@ from sklearn.base import clone
 from ..detection.detector import RegimeDetector
 from ..detection.labels import describe_regimes, with_stays
 from ..estimator import FEWEST_MOVES
-from ..filtering import Run
+from ..filtering import Run, run
 from ..forecasting.forecaster import VolatilityForecaster
 from ..forecasting.risk import QUANTILES
 from ..forecasting.validation import FEWEST_TESTED
@@ -37,7 +38,8 @@ def analyse_series(
     for model in (detector, forecaster):
         _check_frequency(table.index, model.returns_.periods_per_year_)
     own = detector._run(table)
-    risk = forecaster._run(table)
+    alike = joblib.hash(detector.returns_) == joblib.hash(forecaster.returns_)
+    risk = run(forecaster._filter(), own.moves) if alike else forecaster._run(table)
     regimes, states, returns = detector.regimes_, own.outputs, detector.returns_
 
     if request.walk is not None:
