@@ -82,8 +82,12 @@ def _rows(lines: dict[int, str]) -> dict[int, list[str]]:
     separator = next((s for s in "\t;|," if sum(s in line for line in last) * 2 > len(last)), " ")
     texts = (line.strip() if separator == " " else line for line in lines.values())
     reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        rows[numbers[reader.line_num - 1]] = [cell.strip() for cell in row]
+    try:
+        for row in reader:
+            rows[numbers[reader.line_num - 1]] = [cell.strip() for cell in row]
+    except csv.Error as error:
+        line = numbers[numbers.index(max(rows)) + 1 if rows else 0]
+        raise ValueError(f"Line {line} opens a quote that is never closed.") from error
     return rows
 
 

@@ -149,8 +149,12 @@ def test_command(run, tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ["n,x\n1,3\n2,6\n3,299994,5\n5,1\n", "n,roll\n1,3\n2," + "x" * 9000],
-    ids=["ragged", "long"],
+    [
+        "n,x\n1,3\n2,6\n3,299994,5\n5,1\n",
+        "n,roll\n1,3\n2," + "x" * 9000,
+        'n,roll\n1,3\n2,"4\n' + "3,5\n" * 50_000,
+    ],
+    ids=["ragged", "long", "quote"],
 )
 def test_damaged_tables_get_short_messages(text, tmp_path):
     (path := tmp_path / "rolls").write_text(text)
