@@ -176,5 +176,6 @@ class _Information:
                 break
             # A step that is large already grows with care, since it may be in a logarithm.
             growth = 1e3 if size * longest < 1e-2 else 10
-            size *= np.clip(reach / (covered + 1e-300), 1e-3, growth) if covered < np.inf else 0.03
+            factor = float(np.clip(reach / (covered + 1e-300), 1e-3, growth))
+            size *= factor if covered < np.inf else 0.03
         return np.asarray(np.nan_to_num(change / size, posinf=0, neginf=0) + self.prior * direction)

@@ -46,7 +46,7 @@ def groups(gaps: Floats, inputs: Floats, jumps: Mask) -> list[Group]:
     ]
     alone = _cut(
         order[~crowded.repeat(np.diff(bounds))],
-        _GROUP_VALUES // (jumps.size * (jumps.sum() + 1) * _POWERS) + 1,
+        _GROUP_VALUES // (jumps.size * (int(jumps.sum()) + 1) * _POWERS) + 1,
     )
     return found + [Group(rows, inputs[rows], gaps[rows, None]) for rows in alone]
 

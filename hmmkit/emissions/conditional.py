@@ -68,7 +68,7 @@ class Conditional(Emission):
     def _line_index(self) -> Ints:
         """Give the free values' numbers, in the shape (n_states, n_outputs, 1 + n_inputs)."""
         intercepts = numbered(self, "intercepts")
-        coefs = numbered(self, "coefs", first=intercepts.max() + 1)
+        coefs = numbered(self, "coefs", first=int(intercepts.max()) + 1)
         return np.concatenate((intercepts[:, :, None], coefs), axis=2)
 
     def survey(self, X: Table) -> Statistics:

@@ -158,7 +158,7 @@ def slope_at(stats: Statistics, at: Floats) -> Floats:
 
 def newton_step(index: Ints, curvature: Floats, gradient: Floats) -> Floats:
     """Maximise a quadratic for each row of a table, whose free values are numbered by `index`."""
-    free, size = index >= 0, index.max(initial=-1) + 1
+    free, size = index >= 0, int(index.max(initial=-1)) + 1
     if free.sum() > size:  # Some are tied, so the rows become one system.
         joint = np.zeros((size + 1, size + 1))
         np.add.at(joint, (index[:, :, None], index[:, None, :]), curvature)

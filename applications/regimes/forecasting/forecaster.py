@@ -193,6 +193,6 @@ def fit_volatility(moves: Moves, unit: float, max_history: int) -> AveragesModel
     """Fit the model to the latest `max_history` price changes, in units of `unit`."""
     moves.require(FEWEST_MOVES, "forecasting")
     recent = moves[np.flatnonzero(~np.isnan(moves.seen))[-max_history:][0] :]
-    unchanged = np.isnan(recent.seen[~np.isnan(recent.believed)][-MEMORY:]).mean()
-    unchanged = min(float(unchanged), 1 - 1 / MEMORY)
+    share = np.isnan(recent.seen[~np.isnan(recent.believed)][-MEMORY:]).mean()
+    unchanged = min(float(share), 1 - 1 / MEMORY)
     return AveragesModel.fit(recent.seen / unit, recent.sizes / unit, unchanged)

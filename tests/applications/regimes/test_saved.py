@@ -11,13 +11,20 @@ import pytest
 import hmmkit
 from hmmkit.datasets import load_oil_prices
 from hmmkit.saved import FORMAT
-from hmmkit_apps.regimes import RegimeDetector, VolatilityForecaster
+from hmmkit_apps.regimes import PortfolioRisk, RegimeDetector, VolatilityForecaster
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
+def market(prices):
+    return prices.to_frame("oil").assign(other=prices**0.5 * prices.shift().bfill() ** 0.25)
+
+
 def outputs(model):
     prices = load_oil_prices()["2009":"2010"]
+    if hasattr(model, "extend"):
+        return model.extend(prices).select_dtypes(float).iloc[-1].dropna().tolist()
+    prices = market(prices) if isinstance(model, PortfolioRisk) else prices
     is_detector = isinstance(model, RegimeDetector)
     table = model.predict_proba(prices) if is_detector else model.backtest(prices)
     return [model.score(prices), *map(float, table.iloc[-1, :5])]
@@ -48,8 +55,13 @@ def test_format_1_keeps_its_labels_and_forecasts_and_can_stream():
 
 
 if __name__ == "__main__":
-    for kind, model in {"detector": RegimeDetector(), "forecaster": VolatilityForecaster()}.items():
-        hmmkit.save(
-            model.fit(load_oil_prices()["2006":"2008"]), FIXTURES / f"{kind}-{FORMAT}.joblib"
-        )
+    past = load_oil_prices()["2006":"2008"]
+    models = {
+        "detector": RegimeDetector().fit(past),
+        "forecaster": VolatilityForecaster().fit(past),
+    }
+    models |= {f"{kind}-stream": model.stream(past) for kind, model in models.items()}
+    models["portfolio"] = PortfolioRisk({"oil": 0.6, "other": 0.4}).fit(market(past))
+    for kind, model in models.items():
+        hmmkit.save(model, FIXTURES / f"{kind}-{FORMAT}.joblib")
         (FIXTURES / f"{kind}-{FORMAT}.json").write_text(json.dumps(outputs(model)) + "\n")
