@@ -273,7 +273,7 @@ class BayesianHMM(Queries):
             return PooledForecast(found)
         return object_array([*map(PooledForecast, zip(*found, strict=True))])  # type: ignore[return-value]
 
-    def summary(self, X: Data = None, *, errors: bool = True, level: float = 0.95) -> Summary:
+    def summary(self, X: Data = None, *, errors: bool = True, level: float = 0.95) -> Summary:  # type: ignore[override]
         """Describe the posterior in tables.
 
         Parameters
@@ -295,7 +295,7 @@ class BayesianHMM(Queries):
         more = draws.describe(rows, check_level(level)) if errors else {}
         return replace(summary, parameters=summary.parameters.assign(**more))
 
-    def covariance(self, X: Data = None) -> pd.DataFrame:
+    def covariance(self, X: Data = None) -> pd.DataFrame:  # type: ignore[override]
         """Give the posterior covariance of the rows of ``summary().parameters``."""
         index, rows = (
             self.summary(X, errors=False).parameters.index,

@@ -85,6 +85,26 @@ def _contenders(problem: Problem, race: Race, data: Data) -> list[Run]:
 def search_with_memory(
     problem: Problem, plain: Model, data: Data, rng: np.random.Generator, progress: Progress
 ) -> list[Finalist]:
+    """Search for an emission with a memory, which may support more states than it does without."""
+
+    def height(finalists: list[Finalist]) -> float:
+        model = finalists[0][0]
+        cost = np.log(data.n_steps) / 2 * model.n_parameters()
+        return float(Run(model, data.expect).objective - cost)
+
+    found = _raced_with_memory(problem, plain, data, rng, progress)
+    while problem.states is None:
+        larger = replace(problem, states=list(range(n := found[0][0].n_states + 1)))
+        start = larger.plain_model(n, _sample(data, plain).rows(), rng)
+        if height(more := _raced_with_memory(larger, start, data, rng, progress)) <= height(found):
+            break
+        found = more + found  # The real chain may prefer fewer.
+    return found
+
+
+def _raced_with_memory(
+    problem: Problem, plain: Model, data: Data, rng: np.random.Generator, progress: Progress
+) -> list[Finalist]:
     """Search without the emission's memory, and race what that finds against a few fresh starts."""
     model = Model(problem.model.chain, problem.model.emission.memoryless())
     # Two plain states have nothing to split and merge, so a few starts do as well as a search.
