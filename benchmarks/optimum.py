@@ -64,7 +64,7 @@ def main():
     parser.add_argument("words", nargs="*", help="of the families to run; all by default")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=100, help="lower ones served the tuning")
-    parser.add_argument("--peer-seeds", type=int, default=10, help="the seeds that hmmlearn gets")
+    parser.add_argument("--peer-seeds", type=int, default=3, help="the seeds that hmmlearn gets")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
@@ -76,8 +76,10 @@ def main():
                 continue
             seeds = range(options.first_seed, options.first_seed + options.seeds)
             warm_up = family(np.random.default_rng(0))  # This loads the compiled kernels.
-            warm_up.blank(0).set_params(max_iter=3).fit(warm_up.X)
-            trials = [trial(family, s, 2 * (i < options.peer_seeds)) for i, s in enumerate(seeds)]
+            warm_up.blank(0).set_params(max_iter=3, n_init=1).fit(warm_up.X)
+            # With many states, one fit of hmmlearn's takes a minute.
+            peer_seeds = min(options.peer_seeds, 1 if warm_up.truth.n_states > 30 else len(seeds))
+            trials = [trial(family, s, 2 * (i < peer_seeds)) for i, s in enumerate(seeds)]
             report(name, trials)
             everything += trials
         report("All", everything)
