@@ -42,8 +42,8 @@ def read_conll(
 ) -> tuple[list[list[str]], list[list[str | None]]]:
     """Read a token a line, with an empty line after each sentence.
 
-    Columns are parted by tabs, spaces, commas or semicolons. Comments, ``-DOCSTART-`` lines and a
-    header are passed over, as are CoNLL-U's multiword ranges and empty nodes.
+    Columns are parted by tabs, spaces, commas or semicolons. Comments, ``-DOCSTART-`` lines, a
+    title and a header are passed over, as are CoNLL-U's multiword ranges and empty nodes.
 
     Parameters
     ----------
@@ -73,9 +73,10 @@ def read_conll(
         raise ValueError(f"A line of {name} is longer than the limit of {most:,} characters.")
     plus = next((line for line in lines[:1] if line.startswith(_PLUS)), "")
     split, width = _layout(lines, name)
+    _blank_title(lines, split)
     sample = list(islice(_rows(lines, split, width, name), _SAMPLE))
     header = [cell.lower() for cell in sample[0].cells]
-    has_header = bool(_WORD_TITLES & {*header} and {*_TAG_TITLES} & {*header})
+    has_header = _is_header(header)
     has_header |= isinstance(tag_column, str) and tag_column.lower() in header
     sample = sample[has_header:]
     numbered = width > 2 and _is_numbered(sample)
@@ -170,6 +171,22 @@ def _layout(lines: list[str], name: str) -> tuple[Split, int]:
             "between them, and an empty line ends a sentence."
         )
     return split, width
+
+
+def _is_header(cells: list[str]) -> bool:
+    titles = {cell.lower() for cell in cells}
+    return bool(titles & _WORD_TITLES and titles & {*_TAG_TITLES})
+
+
+def _blank_title(lines: list[str], split: Split) -> None:
+    """Empty a first line without a tag, if it has several words or stands above a header."""
+    filled = (at for at, line in enumerate(lines) if line.strip(_BLANK + ",;"))
+    first, second = next(filled), next(filled, None)
+    cells = split(lines[first])
+    if second is None or _filled(cells) != 1 or lines[first].startswith("#"):
+        return
+    if " " in cells[0] or _is_header(split(lines[second])):
+        lines[first] = ""
 
 
 def _rows(lines: list[str], split: Split, width: int, name: str) -> Iterator[_Row]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hmmkit.analysis.convergence import diagnose
-from hmmkit.analysis.summary import _columns_by_part, listed_slots
+from hmmkit.analysis.summary import columns_by_part, listed_slots
 from hmmkit.engine.arrays import Floats
 from hmmkit.learning.bayes.gibbs import Draws
 from hmmkit.model.component import walk
@@ -79,7 +79,7 @@ def as_dataset(
     import xarray
 
     own = model.split_columns(pd.DataFrame(columns=columns))[0]
-    read, variables = dict(_columns_by_part(model.emission, columns[own])), {}
+    read, variables = dict(columns_by_part(model.emission, columns[own])), {}
     n_chains, n_draws = draws["startprob"].shape[:2]
     known: dict[str, list[object]] = {"chain": [*range(n_chains)], "draw": [*range(n_draws)]}
     for name, slot in model.slots().items():

@@ -68,16 +68,17 @@ def listed_values(model: Model) -> Floats:
     )
 
 
-def _columns_by_part(part: Component, columns: pd.Index) -> Iterator[tuple[int, pd.Index]]:
+def columns_by_part(part: Component, columns: pd.Index) -> Iterator[tuple[int, pd.Index]]:
+    """Yield the id of a component and of each inside it, with the columns that it reads."""
     yield id(part), columns
     for prefix, child in part.children().items():
-        yield from _columns_by_part(child, part.columns_of(prefix, columns))
+        yield from columns_by_part(child, part.columns_of(prefix, columns))
 
 
 def parameter_index(model: Model, states: list[Hashable], columns: pd.Index) -> pd.MultiIndex:
     """Name a summary's rows."""
     own, taken = model.split_columns(pd.DataFrame(columns=columns)) if len(columns) else ([], [])
-    read = dict(_columns_by_part(model.emission, columns[own]))
+    read = dict(columns_by_part(model.emission, columns[own]))
     read[id(model.chain)] = pd.Index(["index" if at == INDEX else columns[at] for at in taken])
     rows = []
     for name, slot in listed_slots(model).items():

@@ -125,3 +125,9 @@ def test_train_score_and_tag(tmp_path):
 def test_damaged_corpora(text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("top", ["My corpus\t\n", "My corpus\n\n", "News\t\nword\ttag\n"])
+def test_a_title_is_not_a_sentence(top, tmp_path):
+    (path := tmp_path / "titled.tsv").write_text(top + "New York\tX\nsleeps\tY\n\nnot\tZ\n")
+    assert read_conll(path) == ([["New York", "sleeps"], ["not"]], [["X", "Y"], ["Z"]])
