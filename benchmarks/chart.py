@@ -16,7 +16,7 @@ options = parser.parse_args()
 times = json.loads(options.times.read_text())
 
 shown = {name: w for name, w in (SMALL | STANDARD).items() if not name.startswith("40")}
-figure = Figure(figsize=(12, 3.4), layout="constrained")
+figure = Figure(figsize=(13.5, 3.4), layout="constrained")
 ax, x = figure.subplots(), np.arange(len(shown))
 for i, call in enumerate(["EM pass", "predict", "predict_proba", "score"]):
     ratios = [times[name][call]["hmmlearn"] / times[name][call]["hmmkit"] for name in shown]
