@@ -36,7 +36,9 @@ _START = np.array([1, 1, 1, 1, 0, 0, 0.0])
 
 # Directions level off at these sizes: a rise's early, or one rally would predict a dead calm.
 _MOST_RISE, _MOST_FALL = 4.0, 10.0
-_MOST_GROWTH = 100  # Of the scale along a simulated path, which could otherwise overflow.
+# Of the scale along a simulated path, over the present or the usual one. The worst crashes reach
+# about this; without a limit a few paths feed on their own falls, and swamp the mean variance.
+_MOST_GROWTH = 8
 MEMORY = 2000  # The half-life of a return's weight in the fit: markets change over the decades.
 
 # The searched vector: drift, log(dof - 2), skew, two leverages, the floor and four weights.
@@ -157,16 +159,13 @@ class AveragesModel(NamedTuple):
         shocks = np.full(n_paths, np.nan)
         shocks[:n_moving] = self.law.quantile((np.arange(n_moving) + 0.5) / n_moving)
         states = np.tile(state[:, None], n_paths).T  # Each column is contiguous.
-        most = _MOST_GROWTH * state[_SIZE].max()
+        most = _MOST_GROWTH * max(self.scales(states[:1])[0], 1.0)
         while True:
-            scales = self.scales(states)
+            scales = self.scales(states).clip(max=most)
             returns = self.drift + scales * rng.permutation(shocks)
             moved, returns = ~np.isnan(returns), np.nan_to_num(returns)
             yield float(np.mean(scales**2) * self.law.variance * (1 - self.unchanged)), returns
-            sizes, directions = (
-                np.abs(returns).clip(max=most),
-                _direction(returns, states[:, _MONTHLY]),
-            )
+            sizes, directions = np.abs(returns), _direction(returns, states[:, _MONTHLY])
             for column, news in enumerate([*[sizes] * 4, directions, directions, 0]):
                 power, gains = _POWERS[column], _GAINS[column] * moved
                 blend = (1 - gains) * states[:, column] ** power + gains * news**power

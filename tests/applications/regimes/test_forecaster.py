@@ -10,6 +10,7 @@ from scipy import integrate, stats
 
 from hmmkit_apps.regimes import VolatilityForecaster
 from hmmkit_apps.regimes.forecasting import averages
+from hmmkit_apps.regimes.forecasting.averages import AveragesModel
 from hmmkit_apps.regimes.forecasting.shocks import SkewT
 from tests.applications.regimes.markets import bars, from_returns, spoiled, switching, wandering
 
@@ -169,3 +170,13 @@ def test_a_walk_scores_with_earlier_fits():
 def test_bad_options_are_refused(forecaster, options):
     with pytest.raises(ValueError, match="must"):
         forecaster.forecast(PRICES, **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_runaway_paths_do_not_swamp_the_volatility_ahead(seed):
+    coefficients = np.array([-0.45, -0.3, 0.1, 0.15, 0.3, 0.3, 0.2])
+    model = AveragesModel(0.0, 0.0, 5.0, -0.1, coefficients, coefficients)
+    paths = model.simulate(model.start, 10_000, np.random.default_rng(seed))
+    variances = np.array([next(paths)[0] for _ in range(60)])
+    assert np.abs(np.diff(np.log(variances))).max() < 0.4
+    assert variances[19] < 9 * variances[0]
