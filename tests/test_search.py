@@ -90,3 +90,10 @@ def test_gaps_in_many_correlated_columns(rng):
     model = case.blank(0)
     assert shortfall(model, case.truth, X) < 2
     assert_allclose(np.sort(model.emission_.means_, 0), np.sort(given.means_, 0), atol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_state_slides_onto_zeros_after_the_search(seed):
+    rng, wild = np.random.default_rng(seed), np.arange(3000) // 150 % 2
+    x = np.where(rng.random(3000) < 0.25, 0, (1 + 2 * wild) * rng.standard_t(5, 3000))
+    assert np.mean(HMM(e.StudentT(), random_state=seed).fit(x).predict(x) == wild) > 0.9

@@ -153,7 +153,7 @@ class Emission(Component, ABC):
     def overlook_repeats(self, X: Table) -> bool:
         """Set aside repeated values that would draw a state, and tell if the rows have any.
 
-        The search calls this, on an emission not yet initialized, if a state fails to persist.
+        The fit calls this, on an emission not yet initialized, if a state fails to persist.
         """
         return False
 

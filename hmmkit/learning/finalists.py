@@ -9,7 +9,6 @@ import numpy as np
 from hmmkit.data.batch import Batch, merge
 from hmmkit.engine.arrays import dense
 from hmmkit.learning import ordering
-from hmmkit.learning.collapse import are_fleeting
 from hmmkit.learning.data import Data
 from hmmkit.learning.em import Run
 from hmmkit.learning.problem import Problem
@@ -41,10 +40,6 @@ def search(
     """Search on a sample, and give the optima that may be best on all the data."""
     sample = _sample(data, plain)
     race = Search(problem, plain, sample, rng, progress).run()
-    fleeting = are_fleeting(race.best.run.model, race.best.run.stats).any()
-    if fleeting and problem.model.emission.overlook_repeats(sample.rows()):
-        plain = problem.plain_model(plain.n_states, sample.rows(), rng)
-        race = Search(problem, plain, sample, rng, progress).run()
     while (larger := _sample(data, best := race.best.run.model)).n_steps > 1.5 * sample.n_steps:
         race = Search(problem, plain, sample := larger, rng, progress).run(best)
     runs = _contenders(problem, race, data)

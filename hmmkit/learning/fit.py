@@ -8,6 +8,7 @@ from hmmkit.emissions.base import Supervision
 from hmmkit.engine import ImpossibleSequenceError
 from hmmkit.engine.arrays import dense
 from hmmkit.learning import finalists
+from hmmkit.learning.collapse import are_fleeting
 from hmmkit.learning.data import Data
 from hmmkit.learning.em import Expect, Run
 from hmmkit.learning.labelled import Labelled, count_moves
@@ -18,6 +19,7 @@ from hmmkit.model.component import walk
 from hmmkit.model.model import Model
 
 _RESTARTS, _RESTART_STEPS = 3, 5000  # Of another chain than the plain one, and their steps in all.
+_SHOWING_STEPS = 8000  # Enough to show a value that repeats.
 _FINAL_RACE = 13  # Passes over all the data before the finalists are compared.
 
 
@@ -25,6 +27,21 @@ def fit(
     problem: Problem, data: Data, rng: np.random.Generator, labelled: Batch | None = None
 ) -> Run:
     """Fit a model from scratch, or from the labels that a batch of all the data has."""
+    run = _fit_once(problem, data, rng, labelled)
+    emission = problem.model.emission
+    single = problem.states is not None and len(problem.states) == 1
+    if labelled is not None or single or starting.is_given(emission):
+        return run
+    # Only the finished fit tells: a state can slide onto a repeated value late.
+    fleeting = are_fleeting(run.model, run.stats).any()
+    if fleeting and emission.overlook_repeats(data.sample(_SHOWING_STEPS).rows()):
+        return _fit_once(problem, data, rng, None)
+    return run
+
+
+def _fit_once(
+    problem: Problem, data: Data, rng: np.random.Generator, labelled: Batch | None
+) -> Run:
     n = 1 if problem.states is None else len(problem.states)
     emission = problem.model.emission
     rows = max(30 * n, *(part.initial_rows for part in walk(emission) if not part.children()))
