@@ -37,7 +37,7 @@ def test_scores_of_pairs_of_classes_are_not_taken_for_those_of_classes():
 
 def test_sequence_weights_reach_the_classifier():
     X, y = [TRAIN[0], TRAIN[0] + 3], [TRAIN[1]] * 2
-    tagger = HMMTagger(Classifier(LogisticRegression(C=100)))
+    tagger = HMMTagger(Classifier(LogisticRegression()))
     weighted = tagger.fit(X, y, sequence_weight=[1, 1e-4]).score(*TEST)
     assert_allclose(weighted, tagger.fit(*TRAIN).score(*TEST), atol=0.01)
     assert weighted > tagger.fit(X, y).score(*TEST) + 0.1

@@ -108,7 +108,7 @@ def test_fit_and_errors_match_a_direct_optimiser(exact):
         rates = np.zeros((3, 3))
         rates[jumps] = free
         values, vectors = np.linalg.eig(rates - np.diag(rates.sum(axis=1)))
-        moves = (vectors * np.exp(gaps[:, None, None] * values)) @ np.linalg.inv(vectors)
+        moves = ((vectors * np.exp(gaps[:, None, None] * values)) @ np.linalg.inv(vectors)).real
         if exact:
             moves[:, :, 2] = moves @ rates[:, 2]
         return -np.log(moves[range(len(gaps)), before, after]).sum()
