@@ -9,7 +9,7 @@ from hmmkit.data.clustering import standardise
 from hmmkit.data.tables import unstructured
 from hmmkit.engine.arrays import Ints
 from hmmkit.learning.problem import Known, Problem
-from hmmkit.model.component import walk
+from hmmkit.model.component import Component, walk
 from hmmkit.model.model import Model
 from hmmkit.model.parameter import STATE
 
@@ -18,23 +18,31 @@ _NEGLIGIBLE = 1e-6
 
 def numbered(problem: Problem, model: Model, sample: Batch, rng: np.random.Generator) -> Model:
     """Put the states in the standard order, and then in any that the chain prefers."""
-    model = _in_standard_order(problem, model, sample, rng)
-    if any(groups.any() for part in walk(model.emission) for groups in part.ties_.values()):
+    if _has_groups(*walk(model.emission)):
         return model
-    known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
-    wanted = matching_order(model, known, model.held()) if known else None
-    order = model.chain.preferred_order(wanted)
+    model = _in_standard_order(problem, model, sample, rng)
+    known = _known(problem, model)
+    order = model.chain.preferred_order(
+        matching_order(model, known, model.held()) if known else None
+    )
     return model if order is None else in_order(model, order, sample, rng)
+
+
+def _has_groups(*parts: Component) -> bool:
+    """Tell whether some states share a value that others do not."""
+    return any(groups.any() for part in parts for groups in part.ties_.values())
+
+
+def _known(problem: Problem, model: Model) -> Known:
+    return {name: values for name, values in problem.known(model).items() if name != "startprob"}
 
 
 def _in_standard_order(
     problem: Problem, model: Model, sample: Batch, rng: np.random.Generator
 ) -> Model:
     """Put the states in the standard order, unless constraints, starts or priors give one."""
-    parts = model.chain, *walk(model.emission)
-    grouped = any(groups.any() for part in parts for groups in part.ties_.values())
     if (
-        grouped
+        _has_groups(model.chain)
         or model.chain.held_
         or (model.emission.keeps_values_ and not model.emission.parameters())
         or not model.chain.is_symmetric()
@@ -42,7 +50,7 @@ def _in_standard_order(
         return model
     held = model.held()
     model = in_order(model, standard_order(model, sample), sample, rng)
-    known = {name: values for name, values in problem.known(model).items() if name != "startprob"}
+    known = _known(problem, model)
     for name, slot in model.slots().items():
         if (centres := slot.owner.prior_centres().get(slot.parameter.name)) is not None:
             known.setdefault(name, centres)

@@ -13,10 +13,14 @@ _PATIENCE = 2.0  # Seconds.
 
 
 class Progress:
-    """Counts passes on a terminal or in a notebook. Closing it stops the fit's other threads."""
+    """Counts passes, or a `total` of draws, on a terminal or in a notebook.
 
-    def __init__(self) -> None:
+    Closing it stops the fit's other threads.
+    """
+
+    def __init__(self, total: int | None = None) -> None:
         self._due, self._passes, self._closed = time.monotonic() + _PATIENCE, 0, False
+        self._total = total
         self._bar: Any = None
         self._lock = threading.Lock()
 
@@ -33,24 +37,37 @@ class Progress:
         """Wrap an E-step so that each call counts as a pass."""
 
         def counted(model: Model) -> Statistics:
-            if self._closed:
-                raise KeyboardInterrupt
-            stats = expect(model)
-            self._passes += 1
-            if time.monotonic() > self._due:
-                self._show(stage, stats["log_likelihood"])
+            self.count(stage, (stats := expect(model))["log_likelihood"])
             return stats
 
         return counted
 
-    def _show(self, stage: str, log_likelihood: float) -> None:
+    def count(self, stage: str = "Sampling", log_likelihood: float | None = None) -> None:
+        """Count a pass or a draw."""
+        if self._closed:
+            raise KeyboardInterrupt
+        self._passes += 1
+        if time.monotonic() > self._due:
+            self._show(stage, log_likelihood)
+
+    def _show(self, stage: str, log_likelihood: float | None) -> None:
         with self._lock:
             self._due = time.monotonic() + 0.1
             if self._bar is None:
                 from tqdm import tqdm
 
                 watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
-                self._bar = tqdm(unit=" passes", leave=False, disable=self._closed or not watched)
+                unit, hidden = "it" if self._total else " passes", self._closed or not watched
+                self._bar = tqdm(
+                    None,
+                    stage,
+                    self._total,
+                    initial=self._passes,
+                    unit=unit,
+                    leave=False,
+                    disable=hidden,
+                )
             self._bar.set_description_str(stage, refresh=False)
-            self._bar.set_postfix_str(f"log-likelihood {log_likelihood:,.2f}", refresh=False)
+            if log_likelihood is not None:
+                self._bar.set_postfix_str(f"log-likelihood {log_likelihood:,.2f}", refresh=False)
             self._bar.update(self._passes - self._bar.n)

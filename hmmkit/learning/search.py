@@ -77,18 +77,16 @@ class Search:
         size, improved_from = next((n for n in (_ROUND, 2) if self._affords(40 * n)), 1), -math.inf
         for raced in range(size, _MOST_STARTS + 1, size):
             self._enter(list(islice(starts, size)))
-            if (
-                self._agreeing() < 3 + 2 * self._doubt()
-                and self.race.best.score > improved_from + self.race.same
-            ):
+            if not self._agreed() and self.race.best.score > improved_from + self.race.same:
                 self._improve()
                 improved_from = self.race.best.score
             if self._is_settled(raced) or not self._affords(40 * size):
                 break
         return self.race
 
-    def _agreeing(self) -> int:
-        return sum(loss < self.race.same for loss in self.race.losses())
+    def _agreed(self) -> bool:
+        """Tell whether enough runs have reached the leader's optimum."""
+        return sum(loss < self.race.same for loss in self.race.losses()) >= 3 + 2 * self._doubt()
 
     def _doubt(self) -> int:
         """Count signs of a rugged likelihood: close rivals, overlapping states, and few steps."""
@@ -99,11 +97,8 @@ class Search:
 
     def _is_settled(self, raced: int) -> bool:
         """Tell whether more starts are unlikely to do better."""
-        doubt = self._doubt()
         enough = self.secure or raced >= 2 * _ROUND
-        return (
-            self._agreeing() >= 3 + 2 * doubt or (enough and not doubt)
-        ) and self.race.best.sound
+        return (self._agreed() or (enough and not self._doubt())) and self.race.best.sound
 
     def _improve(self, thorough: bool = True) -> None:
         """Split and merge the leader's states for as long as that helps."""

@@ -6,7 +6,6 @@ from itertools import cycle
 
 import numpy as np
 
-from hmmkit.chains.markov import Markov
 from hmmkit.data.batch import Batch
 from hmmkit.data.clustering import cluster, embed, standardise
 from hmmkit.data.sequences import ages
@@ -19,7 +18,7 @@ from hmmkit.model.model import Model
 
 Start = Callable[[np.random.Generator], Model]
 
-WINDOWS = (12, 40, 5)
+_WINDOWS = (12, 40, 5)
 _UNSEEN_MOVES = 0.05
 
 
@@ -33,10 +32,9 @@ class Starts:
 
     def __init__(self, problem: Problem, model: Model, sample: Batch) -> None:
         self.problem, self.free, self.sample = problem, model, sample
-        self.rows, self.known = sample.rows(), problem.known(model)
+        self.rows = sample.rows()
         self.points = model.emission.features(self.rows)
-        self.chain: Markov = model.chain
-        self.ordered = not self.chain.is_symmetric()
+        self.ordered = not model.chain.is_symmetric()
         self._templates = {model.n_states: (model, self._constrained(model))}
         self._averages: dict[int, Floats] = {}
 
@@ -44,7 +42,7 @@ class Starts:
         self.problem.constrain(model := model.copy(), given_only=True, strict=False)
         return model
 
-    def _template(self, n: int, rng: np.random.Generator) -> tuple[Model, Model]:
+    def _template(self, n: int) -> tuple[Model, Model]:
         """Give a model of `n` states without the constraints, and with them."""
         if n not in self._templates:
             model = self.problem.plain_model(n, self.rows, np.random.default_rng(0))
@@ -56,10 +54,10 @@ class Starts:
         yield partial(self._own, n)
         if self.ordered:
             yield partial(self.from_labels, (self.progress * n).astype(np.intp), n)
-        for turn, window in enumerate(cycle(WINDOWS)):
+        for turn, window in enumerate(cycle(_WINDOWS)):
             if (fanout := self.free.emission.fanout()) > 1:
                 yield from (partial(self._grouped, n, size * n * fanout) for size in (1, 2))
-            yield partial(self._clustered, n, partial(self.averaged, window))
+            yield partial(self._clustered, n, partial(self._averaged, window))
             yield partial(self._clustered, n, lambda: self.contexts)
             yield partial(self._random, n, turn % 2 == 0)
             yield (
@@ -69,13 +67,13 @@ class Starts:
             )
 
     def _own(self, n: int, rng: np.random.Generator) -> Model:
-        return self._template(n, rng)[1].copy()
+        return self._template(n)[1].copy()
 
     def from_labels(
         self, labels: Ints, n: int, rng: np.random.Generator, moves: Floats | None = None
     ) -> Model:
         """Fit a model to the steps' labels, -1 for none, numbered to suit the constraints."""
-        free, constrained = self._template(n, rng)
+        free, constrained = self._template(n)
         if moves is None:
             moves = blur(count_moves(labels, n, self.sample)["moves"] + 1e-3)
         if self.problem.fixed is not None and (held := constrained.held()) and not self.ordered:
@@ -101,7 +99,7 @@ class Starts:
         offsets, lengths = self.sample.offsets, np.diff(self.sample.offsets)
         return ages(offsets) / lengths.repeat(lengths)
 
-    def averaged(self, window: int) -> Floats:
+    def _averaged(self, window: int) -> Floats:
         """Average the points and their sizes over windows, which shows states that persist."""
         if window not in self._averages:
             both = np.hstack((self.points, standardise(np.sqrt(np.abs(self.points)), clip=False)))

@@ -19,11 +19,11 @@ from hmmkit.data.batch import Batch
 from hmmkit.engine.arrays import Floats, Ints, Sums
 from hmmkit.engine.threads import for_each
 from hmmkit.learning import steps
-from hmmkit.learning.bayes.countdown import Countdown
 from hmmkit.learning.bayes.density import Density
 from hmmkit.learning.bayes.hamiltonian import Hamiltonian, approximate
 from hmmkit.learning.bayes.labels import Labels
 from hmmkit.learning.bayes.weak import locate, weak_prior
+from hmmkit.learning.progress import Progress
 from hmmkit.model.component import Component, Statistics, walk
 from hmmkit.model.model import Model
 from hmmkit.model.priors import draw_probabilities
@@ -68,7 +68,7 @@ def sample(
 
     # On few steps the time goes to Python, where threads only get in each other's way.
     small = batch.n_steps * fitted.n_states < _THREADED
-    with Countdown(shape[0] * (n_warmup + shape[1])) as progress:
+    with Progress(shape[0] * (n_warmup + shape[1])) as progress:
         for_each(run, range(shape[0]), lambda *_: None, 1 if small else n_jobs)
     return sampler.model, draws
 
